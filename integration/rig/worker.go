@@ -25,6 +25,8 @@ type App struct {
 	// Modules names Python modules in the test package's testdata directory.
 	// They add tasks or settings after `from rigapp import app`.
 	Modules []string
+	// ModuleDir is where Modules are, if not in testdata.
+	ModuleDir string
 
 	// Plugin calls celery_headroom.install. Without it, the package cannot even
 	// be imported.
@@ -49,9 +51,9 @@ func (a App) command(ctx context.Context, t T, args ...string) *exec.Cmd {
 	t.Helper()
 	description, err := json.Marshal(a)
 	check(t, err)
-	testdata, err := filepath.Abs("testdata")
+	modules, err := filepath.Abs(cmp.Or(a.ModuleDir, "testdata"))
 	check(t, err)
-	path := []string{filepath.Join(Root(), "integration", "rig", "python"), testdata}
+	path := []string{filepath.Join(Root(), "integration", "rig", "python"), modules}
 	if a.Plugin {
 		path = append(path, filepath.Join(Root(), "python"))
 	}
