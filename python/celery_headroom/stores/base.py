@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from ..errors import HeadroomError
+
 _KEY = re.compile("[0-9a-f]{64}")
 _LAST_SECOND = 253402300799  # of the year 9999
 
@@ -18,7 +20,7 @@ _LAST_SECOND = 253402300799  # of the year 9999
 ATTEMPTS = 100
 
 
-class StoreError(Exception):
+class StoreError(HeadroomError):
     """A store failed. Each subclass takes one message, so that a result backend can rebuild it."""
 
 
