@@ -38,6 +38,14 @@ type Error struct {
 	Err error
 }
 
+// AsError returns the *Error in err, or else a new one around err.
+func AsError(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return &Error{Err: err}
+}
+
 func (e *Error) outcome() error {
 	if e.MaybeSent {
 		return ErrOutcomeUnknown
@@ -46,11 +54,19 @@ func (e *Error) outcome() error {
 }
 
 func (e *Error) Error() string {
-	var parts []string
+	text := e.outcome().Error()
 	if e.TaskID != "" {
-		parts = append(parts, fmt.Sprintf("task %s", e.TaskID))
+		text = "task " + e.TaskID + ": " + text
 	}
-	parts = append(parts, e.outcome().Error())
+	if cause := e.cause(); cause != "" {
+		text += ": " + cause
+	}
+	return text
+}
+
+// cause is the text of the error without the task and its outcome.
+func (e *Error) cause() string {
+	var parts []string
 	if e.Kind != nil {
 		parts = append(parts, e.Kind.Error())
 	}

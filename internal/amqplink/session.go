@@ -1,0 +1,240 @@
+package amqplink
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/celery-headroom/headroom/internal/transport"
+)
+
+// The marks that a session leaves on a flight.
+const (
+	// suspect: a channel was closed, perhaps over this message.
+	suspect uint8 = 1 << iota
+	// redeclared: it found no route once, and what is ours was declared again.
+	redeclared
+)
+
+// harmlessSize is a body size that we expect any broker to take.
+const harmlessSize = 16 << 10
+
+// session publishes on one connection.
+//
+// When the broker objects to a message it closes the channel, and the confirms
+// of the messages before it are lost. So a message that the broker may object
+// to goes on trial: alone on a channel, until the broker has routed it. That is
+// the first message to an exchange, the largest so far, and any suspect.
+type session struct {
+	*connection
+	link *link
+
+	// Only Send uses these.
+	current       *lane
+	unflushed     []pending
+	topology      topology
+	provenTargets map[string]bool // exchanges
+	provenSize    int
+
+	doubtTopology, doubtTargets atomic.Bool
+	waiters                     atomic.Int32 // calls that wait for the broker
+	blocked                     atomic.Pointer[transport.Error]
+
+	mu        sync.Mutex
+	lanes     []*lane
+	blockings chan amqp.Blocking
+	confirmed []*transport.Flight
+	closed    bool
+}
+
+func newSession(l *link, c *connection) *session {
+	s := &session{
+		connection:    c,
+		link:          l,
+		topology:      topology{connection: c, catalog: l.catalog, log: l.log},
+		provenTargets: map[string]bool{},
+		provenSize:    harmlessSize,
+		blockings:     c.NotifyBlocked(make(chan amqp.Blocking, framesPerRead)),
+	}
+	c.socket.onDrained.Store(new(s.collect))
+	c.watch(s.expectsAnswer)
+	return s
+}
+
+func (s *session) FrameSize() int        { return s.frameSize() }
+func (s *session) Done() <-chan struct{} { return s.socket.life.Done() }
+
+func (s *session) Close(ctx context.Context) error {
+	if s.blocked.Load() != nil {
+		_ = s.socket.Close() // The broker would not read our farewell.
+	}
+	lost := s.close(ctx, nil)
+	s.collect()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	return lost
+}
+
+func (s *session) Send(batch []*transport.Flight) {
+	if s.doubtTopology.Swap(false) {
+		s.topology.forget()
+	}
+	if s.doubtTargets.Swap(false) {
+		clear(s.provenTargets)
+	}
+	for _, f := range batch {
+		if s.socket.life.Err() != nil {
+			break
+		}
+		s.send(f)
+	}
+	s.flush()
+}
+
+func (s *session) send(f *transport.Flight) {
+	m := f.Take()
+	if m == nil {
+		return
+	}
+	p := pending{flight: f, route: routeOf(m), id: m.Publishing.CorrelationId, size: len(m.Publishing.Body)}
+	onTrial := f.Marks&suspect != 0 || p.size > s.provenSize
+	if !onTrial && s.current != nil && !s.current.channel.IsClosed() && s.topology.knows(p.route) {
+		if p.exchange, p.key = s.topology.address(p.route); s.provenTargets[p.exchange] {
+			s.write(m, p)
+			return
+		}
+	}
+	f.Release(false)
+	s.flush()
+	s.waiters.Add(1)
+	defer s.waiters.Add(-1)
+	if err := s.sendCarefully(p, onTrial); err != nil {
+		if refused := refusal(err); refused != nil {
+			f.Fail(refused)
+		} else {
+			s.socket.fail(err)
+		}
+	}
+}
+
+// sendCarefully sends a message that needs round trips to the broker.
+func (s *session) sendCarefully(p pending, onTrial bool) error {
+	if err := s.topology.prepare(p.route); err != nil {
+		return err
+	}
+	p.exchange, p.key = s.topology.address(p.route)
+	p.onTrial = onTrial || !s.provenTargets[p.exchange]
+	if err := s.chooseLane(p.onTrial); err != nil {
+		return err
+	}
+	m := p.flight.Take()
+	if m == nil {
+		return nil
+	}
+	if !s.write(m, p) || !p.onTrial {
+		return nil
+	}
+	// The message leaves with the question. Were it refused before we asked, we
+	// would be asking on a closed channel, which ends the connection.
+	s.commit()
+	if s.current.catchUp() == nil {
+		s.current.acquit(&s.mu)
+		if len(s.provenTargets) >= maxRemembered {
+			clear(s.provenTargets)
+		}
+		s.provenTargets[p.exchange] = true
+		s.provenSize = max(s.provenSize, p.size)
+	}
+	return nil
+}
+
+// chooseLane makes s.current an open lane and, if asked, an empty one.
+func (s *session) chooseLane(empty bool) error {
+	old := s.current
+	if old != nil && !old.channel.IsClosed() {
+		s.mu.Lock()
+		usable := !empty || len(old.pending) == 0
+		s.mu.Unlock()
+		if usable {
+			return nil
+		}
+		_ = old.catchUp() // The new lane must not overtake. If this fails, collect sees why.
+	}
+	fresh, err := openLane(s.connection)
+	if err != nil {
+		return err
+	}
+	s.current = fresh
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old != nil {
+		old.retired = true
+	}
+	s.lanes = append(s.lanes, fresh)
+	return nil
+}
+
+// write encodes a taken message into the socket's buffer, and releases it.
+func (s *session) write(m *transport.Message, p pending) bool {
+	if len(s.unflushed) == 0 {
+		s.socket.setCorked(true)
+	}
+	var err error
+	p.confirm, err = s.current.channel.PublishWithDeferredConfirm(p.exchange, p.key, m.Broadcast == nil, false, m.Publishing)
+	if err == nil {
+		p.flight.Release(true)
+		s.unflushed = append(s.unflushed, p)
+		return true
+	}
+	halfWritten := m.Publishing.Headers.Validate() == nil
+	p.flight.Release(false)
+	if errors.Is(err, amqp.ErrClosed) {
+		p.flight.Retry(&transport.Error{})
+	} else {
+		p.flight.Fail(&transport.Error{Err: err})
+		if halfWritten {
+			s.socket.fail(err)
+		}
+	}
+	s.flush()
+	return false
+}
+
+// commit hands the written messages to their lane, before any confirm can come.
+func (s *session) commit() {
+	s.mu.Lock()
+	if len(s.unflushed) > 0 && !s.current.ended && s.socket.life.Err() == nil {
+		s.current.pending = append(s.current.pending, s.unflushed...)
+	} else {
+		for _, p := range s.unflushed {
+			p.flight.Retry(&transport.Error{})
+		}
+	}
+	s.mu.Unlock()
+	clear(s.unflushed)
+	s.unflushed = s.unflushed[:0]
+	s.socket.setCorked(false)
+}
+
+func (s *session) flush() {
+	s.commit()
+	s.socket.flush()
+}
+
+func (s *session) expectsAnswer() bool {
+	if s.blocked.Load() != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.lanes {
+		if len(l.pending) > 0 {
+			return true
+		}
+	}
+	return s.waiters.Load() > 0
+}
