@@ -64,7 +64,7 @@ func (s *session) answer(l *lane) {
 		case p.confirm.Acked():
 			s.confirmed = append(s.confirmed, p.flight)
 		default:
-			p.flight.Fail(nacked(p))
+			s.nacked(*p)
 		}
 	}
 	clear(l.pending[left:])
@@ -72,15 +72,6 @@ func (s *session) answer(l *lane) {
 	s.link.Confirm(s.confirmed...)
 	clear(s.confirmed)
 	s.confirmed = s.confirmed[:0]
-}
-
-func nacked(p *pending) *transport.Error {
-	return &transport.Error{
-		Kind: transport.ErrRejected,
-		Err:  errors.New("the queue is full or unavailable (basic.nack)"),
-		// Of several queues, the others may have taken it.
-		MaybeSent: p.exchange != "" || p.route.copied,
-	}
 }
 
 // refuse fails a message that the broker did not take, unless declaring again
@@ -115,7 +106,7 @@ func (s *session) laneClosed(l *lane, reason *amqp.Error) {
 	s.doubtTargets.Store(true)
 	mayBeCause, untouched := l.blame(reason.Reason)
 	for i, p := range slices.Backward(l.pending) {
-		if mayBeCause(p) {
+		if mayBeCause(p) && reason.Code != amqp.NotFound { // One trial finds a missing exchange.
 			p.flight.Marks |= suspect
 		}
 		p.flight.Retry(&transport.Error{

@@ -31,6 +31,9 @@ func routeOf(m *transport.Message) route {
 	return r
 }
 
+// target is the part of the route that decides whether the broker takes a message.
+func (r route) target() route { return route{exchange: r.exchange, key: r.key, queue: r.queue} }
+
 // queueSpec is a queue that is ours to declare, with its binding.
 type queueSpec struct {
 	name          string

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -38,7 +37,8 @@ type pending struct {
 	route         route
 	exchange, key string // as written
 	id            string
-	size          int
+	size          int // of the body
+	headerSize    int
 	onTrial       bool
 	answered      bool
 	returned      *transport.Error
@@ -58,15 +58,6 @@ func openLane(c *connection) (*lane, error) {
 
 // catchUp returns once the broker has routed all that was written to the lane.
 func (l *lane) catchUp() error { return l.channel.Qos(0, 0, false) }
-
-// acquit ends the trial of the lane's only message.
-func (l *lane) acquit(mu *sync.Mutex) {
-	mu.Lock()
-	defer mu.Unlock()
-	for i := range l.pending {
-		l.pending[i].onTrial = false
-	}
-}
 
 // markAnswered notes which messages the broker has answered, and how. A return
 // comes before its confirm, so looking in the opposite order misses none.

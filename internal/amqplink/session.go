@@ -19,8 +19,13 @@ const (
 	redeclared
 )
 
-// harmlessSize is a body size that we expect any broker to take.
-const harmlessSize = 16 << 10
+const (
+	// harmlessSize is a body size that we expect any broker to take.
+	harmlessSize = 16 << 10
+	// A lane has more unanswered messages than this only if their owners gave
+	// up on them. Replacing the lane frees their memory.
+	maxPending = 8192
+)
 
 // session publishes on one connection.
 //
@@ -34,20 +39,24 @@ type session struct {
 
 	// Only Send uses these.
 	current       *lane
+	crowded       bool // current is to be replaced
 	unflushed     []pending
 	topology      topology
 	provenTargets map[string]bool // exchanges
 	provenSize    int
+	refusals      map[route]*transport.Error // spare the rest of a batch its trials
 
 	doubtTopology, doubtTargets atomic.Bool
 	waiters                     atomic.Int32 // calls that wait for the broker
 	blocked                     atomic.Pointer[transport.Error]
 
-	mu        sync.Mutex
-	lanes     []*lane
-	blockings chan amqp.Blocking
-	confirmed []*transport.Flight
-	closed    bool
+	mu            sync.Mutex
+	lanes         []*lane
+	blockings     chan amqp.Blocking
+	confirmed     []*transport.Flight
+	nacks         []pending
+	checkingNacks bool
+	closed        bool
 }
 
 func newSession(l *link, c *connection) *session {
@@ -57,6 +66,7 @@ func newSession(l *link, c *connection) *session {
 		topology:      topology{connection: c, catalog: l.catalog, log: l.log},
 		provenTargets: map[string]bool{},
 		provenSize:    harmlessSize,
+		refusals:      map[route]*transport.Error{},
 		blockings:     c.NotifyBlocked(make(chan amqp.Blocking, framesPerRead)),
 	}
 	c.socket.onDrained.Store(new(s.collect))
@@ -80,19 +90,24 @@ func (s *session) Close(ctx context.Context) error {
 }
 
 func (s *session) Send(batch []*transport.Flight) {
-	if s.doubtTopology.Swap(false) {
-		s.topology.forget()
-	}
-	if s.doubtTargets.Swap(false) {
-		clear(s.provenTargets)
-	}
 	for _, f := range batch {
 		if s.socket.life.Err() != nil {
 			break
 		}
+		s.dropDoubted()
 		s.send(f)
 	}
 	s.flush()
+	clear(s.refusals)
+}
+
+func (s *session) dropDoubted() {
+	if s.doubtTopology.Load() && s.doubtTopology.Swap(false) {
+		s.topology.forget()
+	}
+	if s.doubtTargets.Load() && s.doubtTargets.Swap(false) {
+		clear(s.provenTargets)
+	}
 }
 
 func (s *session) send(f *transport.Flight) {
@@ -100,21 +115,28 @@ func (s *session) send(f *transport.Flight) {
 	if m == nil {
 		return
 	}
-	p := pending{flight: f, route: routeOf(m), id: m.Publishing.CorrelationId, size: len(m.Publishing.Body)}
-	onTrial := f.Marks&suspect != 0 || p.size > s.provenSize
-	if !onTrial && s.current != nil && !s.current.channel.IsClosed() && s.topology.knows(p.route) {
+	p := pending{flight: f, route: routeOf(m), id: m.Publishing.CorrelationId, size: len(m.Publishing.Body), headerSize: m.HeaderSize}
+	p.onTrial = f.Marks&suspect != 0 || p.size > s.provenSize
+	if !p.onTrial && s.current != nil && !s.crowded && !s.current.channel.IsClosed() && s.topology.knows(p.route) {
 		if p.exchange, p.key = s.topology.address(p.route); s.provenTargets[p.exchange] {
-			s.write(m, p)
+			s.write(m, &p)
 			return
 		}
 	}
 	f.Release(false)
+	if refused := s.refusals[p.route.target()]; refused != nil {
+		f.Fail(refused)
+		return
+	}
 	s.flush()
 	s.waiters.Add(1)
 	defer s.waiters.Add(-1)
-	if err := s.sendCarefully(p, onTrial); err != nil {
+	if err := s.sendCarefully(&p); err != nil {
 		if refused := refusal(err); refused != nil {
+			s.refusals[p.route.target()] = refused
 			f.Fail(refused)
+		} else if s.IsClosed() {
+			<-s.Done()
 		} else {
 			s.socket.fail(err)
 		}
@@ -122,34 +144,45 @@ func (s *session) send(f *transport.Flight) {
 }
 
 // sendCarefully sends a message that needs round trips to the broker.
-func (s *session) sendCarefully(p pending, onTrial bool) error {
+func (s *session) sendCarefully(p *pending) error {
 	if err := s.topology.prepare(p.route); err != nil {
 		return err
 	}
 	p.exchange, p.key = s.topology.address(p.route)
-	p.onTrial = onTrial || !s.provenTargets[p.exchange]
-	if err := s.chooseLane(p.onTrial); err != nil {
+	p.onTrial = p.onTrial || !s.provenTargets[p.exchange]
+	if err := s.chooseLane(p.onTrial || s.crowded); err != nil {
 		return err
 	}
-	m := p.flight.Take()
-	if m == nil {
-		return nil
+	if m := p.flight.Take(); m != nil && s.write(m, p) && p.onTrial {
+		s.awaitVerdict(p)
 	}
-	if !s.write(m, p) || !p.onTrial {
-		return nil
-	}
+	return nil
+}
+
+// awaitVerdict waits until the broker has routed the message on trial or has
+// closed its lane, in which case collect tells the owner.
+func (s *session) awaitVerdict(p *pending) {
 	// The message leaves with the question. Were it refused before we asked, we
 	// would be asking on a closed channel, which ends the connection.
 	s.commit()
-	if s.current.catchUp() == nil {
-		s.current.acquit(&s.mu)
-		if len(s.provenTargets) >= maxRemembered {
-			clear(s.provenTargets)
+	if err := s.current.catchUp(); err != nil {
+		refused := refusal(err)
+		if refused != nil && refused.Code != amqp.PreconditionFailed && !s.link.catalog.owns(p.route) {
+			s.refusals[p.route.target()] = refused
 		}
-		s.provenTargets[p.exchange] = true
-		s.provenSize = max(s.provenSize, p.size)
+		s.collect()
+		return
 	}
-	return nil
+	s.mu.Lock()
+	for i := range s.current.pending {
+		s.current.pending[i].onTrial = false
+	}
+	s.mu.Unlock()
+	if len(s.provenTargets) >= maxRemembered {
+		clear(s.provenTargets)
+	}
+	s.provenTargets[p.exchange] = true
+	s.provenSize = max(s.provenSize, p.size)
 }
 
 // chooseLane makes s.current an open lane and, if asked, an empty one.
@@ -160,6 +193,7 @@ func (s *session) chooseLane(empty bool) error {
 		usable := !empty || len(old.pending) == 0
 		s.mu.Unlock()
 		if usable {
+			s.crowded = false
 			return nil
 		}
 		_ = old.catchUp() // The new lane must not overtake. If this fails, collect sees why.
@@ -168,7 +202,7 @@ func (s *session) chooseLane(empty bool) error {
 	if err != nil {
 		return err
 	}
-	s.current = fresh
+	s.current, s.crowded = fresh, false
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if old != nil {
@@ -179,7 +213,7 @@ func (s *session) chooseLane(empty bool) error {
 }
 
 // write encodes a taken message into the socket's buffer, and releases it.
-func (s *session) write(m *transport.Message, p pending) bool {
+func (s *session) write(m *transport.Message, p *pending) bool {
 	if len(s.unflushed) == 0 {
 		s.socket.setCorked(true)
 	}
@@ -187,7 +221,7 @@ func (s *session) write(m *transport.Message, p pending) bool {
 	p.confirm, err = s.current.channel.PublishWithDeferredConfirm(p.exchange, p.key, m.Broadcast == nil, false, m.Publishing)
 	if err == nil {
 		p.flight.Release(true)
-		s.unflushed = append(s.unflushed, p)
+		s.unflushed = append(s.unflushed, *p)
 		return true
 	}
 	halfWritten := m.Publishing.Headers.Validate() == nil
@@ -209,6 +243,7 @@ func (s *session) commit() {
 	s.mu.Lock()
 	if len(s.unflushed) > 0 && !s.current.ended && s.socket.life.Err() == nil {
 		s.current.pending = append(s.current.pending, s.unflushed...)
+		s.crowded = len(s.current.pending) > maxPending
 	} else {
 		for _, p := range s.unflushed {
 			p.flight.Retry(&transport.Error{})
@@ -223,18 +258,4 @@ func (s *session) commit() {
 func (s *session) flush() {
 	s.commit()
 	s.socket.flush()
-}
-
-func (s *session) expectsAnswer() bool {
-	if s.blocked.Load() != nil {
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range s.lanes {
-		if len(l.pending) > 0 {
-			return true
-		}
-	}
-	return s.waiters.Load() > 0
 }

@@ -34,7 +34,6 @@ type socket struct {
 	// onDrained runs on amqp091-go's reader whenever that has handled all it has read.
 	onDrained atomic.Pointer[func()]
 	reads     atomic.Uint64
-	unechoed  atomic.Int64 // bytes written since the last read
 
 	mu       sync.Mutex
 	buffer   []byte
@@ -66,7 +65,6 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	n, err := s.stream.Read(p)
 	s.reads.Add(1)
-	s.unechoed.Store(0)
 	if err != nil {
 		s.fail(err)
 	}
@@ -109,7 +107,6 @@ func (s *socket) flush() {
 	s.buffer, s.spare = s.spare, nil
 	s.mu.Unlock()
 
-	s.unechoed.Add(int64(len(data)))
 	if _, err := s.stream.Write(data); err != nil {
 		// The reader fails too, but first gets what the broker said last.
 		_ = s.tcp.SetReadDeadline(time.Now().Add(lastWordsTime))

@@ -74,6 +74,9 @@ func (t *topology) declareRoute(r route) error {
 // its arguments, and is bound only if the message needs that.
 func (t *topology) declare(spec queueSpec, bind bool) error {
 	_, err := t.connection.inspectQueue(spec.name)
+	if isDown(err) {
+		return nil
+	}
 	if isNotFound(err) {
 		err = t.connection.withChannel(func(channel *amqp.Channel) error {
 			_, err := channel.QueueDeclare(spec.name, true, false, false, false, spec.arguments)

@@ -65,7 +65,7 @@ func (n *node) parse(raw string) error {
 	scheme, rest, found := strings.Cut(raw, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case found && (scheme == "amqp" || scheme == "pyamqp" || scheme == "librabbitmq"):
-	case found && scheme == "amqps":
+	case found && (scheme == "amqps" || scheme == "pyamqps"):
 		n.secure = true
 	default:
 		return errors.New("it must start with amqp://, amqps:// or pyamqp://")

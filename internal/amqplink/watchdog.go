@@ -14,8 +14,9 @@ const (
 	// While a caller waits, we ask for a sign of life and give up sooner.
 	probeTicks     = 2
 	impatientTicks = probeTicks + ticksPerHeartbeat*3/10
-	// Behind more bytes than this, a slow network could hold the question up.
-	promptBytes = 256 << 10
+	// Behind more bytes than this, a slow network or the broker's flow control
+	// could hold the question up.
+	promptBytes = 64 << 10
 )
 
 // watch ends the connection if it is half-open. expecting, which may be nil,
@@ -38,7 +39,7 @@ func (c *connection) watch(expecting func() bool) {
 				continue
 			}
 			silent++
-			if waited++; expecting == nil || s.unechoed.Load() > promptBytes || !expecting() {
+			if waited++; expecting == nil || !expecting() {
 				waited = 0
 			}
 			if waited == probeTicks {
@@ -49,6 +50,18 @@ func (c *connection) watch(expecting func() bool) {
 			}
 		}
 	})
+}
+
+func (s *session) expectsAnswer() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	bytes := 0
+	for _, l := range s.lanes {
+		for i := range l.pending {
+			bytes += l.pending[i].size + l.pending[i].headerSize
+		}
+	}
+	return s.blocked.Load() == nil && bytes <= promptBytes && (bytes > 0 || s.waiters.Load() > 0)
 }
 
 // roundTrip asks the broker something that needs no permission.

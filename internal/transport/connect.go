@@ -148,7 +148,7 @@ func (e *Engine) awaitSession(ctx context.Context, persist bool) (Session, error
 		case <-ctx.Done():
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			return nil, e.explain(ctx.Err())
+			return nil, e.explain(ctx.Err(), nil)
 		}
 	}
 }

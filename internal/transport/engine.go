@@ -1,14 +1,14 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // Engine is the part of a Transport that is the same for every broker: it
@@ -122,7 +122,7 @@ func (e *Engine) awaitRoom(ctx context.Context, f *Flight, m *Message) error {
 	}
 	e.waiting.remove(f)
 	e.madeRoom()
-	return m.failed(e.explain(fmt.Errorf("waiting for room among the tasks in flight: %w", ctx.Err())))
+	return m.failed(e.explain(fmt.Errorf("waiting for room among the tasks in flight: %w", ctx.Err()), nil))
 }
 
 // madeRoom lets everything go on that waited for flights to end.
@@ -140,11 +140,12 @@ func (e *Engine) madeRoom() {
 }
 
 // explain adds what we know of the broker's state to the reason for giving up.
-func (e *Engine) explain(reason error) *Error {
-	if e.trouble == nil {
-		return &Error{Err: reason}
+// setback, which may be nil, is what last went wrong with the message itself.
+func (e *Engine) explain(reason error, setback *Error) *Error {
+	if e.trouble == nil && e.session == nil {
+		reason = fmt.Errorf("connecting to %s: %w", strings.Join(e.link.Addresses(), ", "), reason)
 	}
-	err := *e.trouble
+	err := *cmp.Or(e.trouble, setback, &Error{})
 	if err.Err != nil {
 		reason = fmt.Errorf("%w; last failure: %w", reason, err.Err)
 	}
@@ -184,13 +185,14 @@ func (e *Engine) Confirm(flights ...*Flight) {
 	e.conclude(nil, flights...)
 }
 
-func (e *Engine) requeue(f *Flight) {
+func (e *Engine) requeue(f *Flight, setback *Error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if f.list != &e.sent {
 		return
 	}
 	e.sent.remove(f)
+	f.setback = setback
 	next := e.queued.first
 	for next != nil && next.order < f.order {
 		next = next.next
@@ -203,7 +205,7 @@ func (e *Engine) requeue(f *Flight) {
 func (e *Engine) Abandon(m *Message, cause error) {
 	e.mu.Lock()
 	if f := m.flight; f != nil && f.order != 0 {
-		e.conclude(e.explain(cause), f)
+		e.conclude(e.explain(cause, f.setback), f)
 	} else {
 		e.mu.Unlock()
 	}
@@ -225,100 +227,9 @@ func (e *Engine) expire() {
 		if left := f.deadline.Sub(now); left > 0 {
 			e.expiry.setBy(now.Add(max(left, expiryStep)))
 		} else {
+			e.decide(f, e.explain(context.DeadlineExceeded, f.setback))
 			late = append(late, f)
 		}
 	}
-	e.conclude(e.explain(context.DeadlineExceeded), late...)
-}
-
-// Broadcast implements Transport. The session sees a Message with Broadcast set.
-func (e *Engine) Broadcast(ctx context.Context, to Exchange, routingKey string, msg amqp.Publishing) error {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		deadline = time.Now().Add(broadcastTimeout)
-	}
-	outcome := make(outcomeChannel, 1)
-	m := &Message{Exchange: to.Name, RoutingKey: routingKey, Publishing: msg, Broadcast: &to, Deadline: deadline, Owner: outcome}
-	if err := e.Publish(ctx, m); err != nil {
-		return err
-	}
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		e.Abandon(m, ctx.Err())
-		return <-outcome
-	}
-}
-
-const broadcastTimeout = 30 * time.Second
-
-type outcomeChannel chan error
-
-func (c outcomeChannel) Settle(err error) { c <- err }
-
-// Go runs work in a goroutine. Close cancels its context and waits for it.
-// Once the engine is closing, Go returns an error instead.
-func (e *Engine) Go(work func(ctx context.Context)) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closing {
-		return &Error{Kind: ErrClosed}
-	}
-	e.workers.Go(func() { work(e.life) })
-	return nil
-}
-
-// Close implements Transport. Its error counts the messages that it gave up.
-func (e *Engine) Close(ctx context.Context) error {
-	e.mu.Lock()
-	drained := e.drained
-	e.closing = true
-	for f := e.waiting.first; f != nil; f = e.waiting.first {
-		e.waiting.remove(f)
-		close(f.admitted)
-	}
-	e.madeRoom()
-	e.mu.Unlock()
-	if drained != nil {
-		select {
-		case <-drained:
-		case <-ctx.Done():
-		}
-	}
-
-	e.mu.Lock()
-	rest, session := e.unsettled(), e.session
-	cause := &Error{Kind: ErrClosed, Err: ctx.Err()}
-	if e.trouble != nil && len(rest) > 0 {
-		cause.Err = fmt.Errorf("%w; last failure: %s", ctx.Err(), e.trouble.cause())
-	}
-	e.expiry.stop()
-	e.linger.stop()
-	e.conclude(cause, rest...)
-
-	e.end()
-	if session != nil {
-		_ = session.Close(ctx) // Every message has its outcome by now.
-	}
-	e.workers.Wait()
-	return undelivered(rest, cause)
-}
-
-func undelivered(rest []*Flight, cause *Error) error {
-	if len(rest) == 0 {
-		return nil
-	}
-	unknown := 0
-	for _, f := range rest {
-		f.mu.Lock()
-		if f.written {
-			unknown++
-		}
-		f.mu.Unlock()
-	}
-	err := *cause
-	err.MaybeSent = unknown > 0
-	err.Text = fmt.Sprintf("%d tasks were not sent and %d more were not confirmed", len(rest)-unknown, unknown)
-	return &err
+	e.conclude(nil, late...)
 }

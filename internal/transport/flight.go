@@ -21,6 +21,7 @@ type Flight struct {
 	list       *flightList // nil once the outcome is decided
 	prev, next *Flight
 	failure    *Error
+	setback    *Error        // why its last attempt failed
 	admitted   chan struct{} // only while it waits for room
 
 	// mu is held while the message is read, and while its owner is told.
@@ -65,7 +66,7 @@ func (f *Flight) Fail(cause *Error) {
 // set and the message is AtMostOnce, it fails with cause instead.
 func (f *Flight) Retry(cause *Error) {
 	if f.endAttempt(cause.MaybeSent) {
-		f.engine.requeue(f)
+		f.engine.requeue(f, cause)
 	} else {
 		f.engine.finish(f, cause)
 	}
