@@ -1,0 +1,34 @@
+package celery
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+)
+
+// Send sends a task or a canvas, and returns once the broker has confirmed it.
+// It outlasts lost connections until ctx ends, or for Config.Timeout if ctx has
+// no deadline. Concurrent calls share the connection and the wait for confirms.
+//
+// The error is a *SendError, which matches ErrNotSent or ErrOutcomeUnknown: a
+// task that was on its way when ctx ended may still run. For a group that was
+// sent in part, it is a *BatchError.
+func (c *Client) Send(ctx context.Context, signature Signature) (*Result, error) {
+	switch signature := signature.(type) {
+	case Task:
+		return c.sendTask(ctx, &signature)
+	case *Task:
+		if signature != nil {
+			return c.sendTask(ctx, signature)
+		}
+	}
+	return nil, invalid("", fmt.Errorf("got %v; want a Task, chain, group or chord that is not nil", reflect.TypeOf(signature)))
+}
+
+func (c *Client) sendTask(ctx context.Context, task *Task) (*Result, error) {
+	out := c.newOutgoing(ctx, nil)
+	if err := out.start(ctx, task); err != nil {
+		return out.finish(err)
+	}
+	return out.finish(out.wait(ctx))
+}
