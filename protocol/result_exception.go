@@ -14,30 +14,34 @@ type Exception struct {
 func (s TaskState) Exception() Exception {
 	switch result := s.Result.(type) {
 	case pyvalue.Object:
-		return pickledException(result)
+		return unwrapException(objectException(result))
 	case map[string]any:
 		if name, ok := result["exc_type"].(string); ok {
 			module, _ := result["exc_module"].(string)
-			return Exception{Module: module, Type: name, Args: exceptionArgs(result["exc_message"])}
+			return unwrapException(Exception{Module: module, Type: name, Args: exceptionArgs(result["exc_message"])})
 		}
 	}
 	return Exception{Args: exceptionArgs(s.Result)}
 }
 
-// pickledException looks through the wrappers that a worker puts around an
-// exception before it pickles it.
-func pickledException(o pyvalue.Object) Exception {
-	switch {
-	case o.Module == "billiard.einfo" && o.Class == "rebuild_exc" && len(o.Args) > 0:
-		if inner, ok := o.Args[0].(pyvalue.Object); ok {
-			return pickledException(inner)
-		}
-	case o.Module == "celery.utils.serialization" && o.Class == "UnpickleableExceptionWrapper" && len(o.Args) >= 3:
-		module, _ := o.Args[0].(string)
-		name, _ := o.Args[1].(string)
-		return Exception{Module: module, Type: name, Args: exceptionArgs(o.Args[2])}
-	}
+func objectException(o pyvalue.Object) Exception {
 	return Exception{Module: o.Module, Type: o.Class, Args: o.Args}
+}
+
+// unwrapException looks through the wrappers that a worker puts around an
+// exception to pass it between its processes.
+func unwrapException(e Exception) Exception {
+	switch {
+	case e.Module == "billiard.einfo" && e.Type == "rebuild_exc" && len(e.Args) > 0:
+		if inner, ok := e.Args[0].(pyvalue.Object); ok {
+			return unwrapException(objectException(inner))
+		}
+	case e.Module == "celery.utils.serialization" && e.Type == "UnpickleableExceptionWrapper" && len(e.Args) >= 3:
+		module, _ := e.Args[0].(string)
+		name, _ := e.Args[1].(string)
+		return Exception{Module: module, Type: name, Args: exceptionArgs(e.Args[2])}
+	}
+	return e
 }
 
 func exceptionArgs(v any) []any {

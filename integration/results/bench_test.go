@@ -1,18 +1,21 @@
 package results_test
 
 import (
+	"fmt"
+	"io"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/celery-headroom/headroom/celery"
 	"github.com/celery-headroom/headroom/integration/rig"
 )
 
-// reportRatio runs a script that prints Python's seconds for one operation.
-func reportRatio(b *testing.B, app rig.App, script string) {
-	ours := b.Elapsed().Seconds() / float64(b.N)
-	python, err := strconv.ParseFloat(app.Run(b, script, strconv.Itoa(b.N)), 64)
-	must(b, err)
+// report takes the seconds that Go and Python need for one operation.
+func report(b *testing.B, ours, python float64) {
+	b.ReportMetric(ours*1e9, "ns/op")
 	b.ReportMetric(python*1e9, "python-ns/op")
 	b.ReportMetric(python/ours, "times-python")
 }
@@ -32,39 +35,65 @@ func BenchmarkCollect5000(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	reportRatio(b, app, `
+	python, err := strconv.ParseFloat(app.Run(b, `
 import os, time
 group = app.GroupResult("g", [app.AsyncResult(str(n)) for n in range(5000)])
 start = time.perf_counter()
 assert group.get()[-1] == 4999
 print(time.perf_counter() - start)
 os._exit(0)
-`)
+`), 64)
+	must(b, err)
+	report(b, b.Elapsed().Seconds()/float64(b.N), python)
 }
 
+// roundTrips times one call for each line of its input.
+const roundTrips = `
+import sys, time
+from rigapp import add
+for _ in sys.stdin:
+    start = time.perf_counter()
+    add.delay(1, 2).get()
+    print(time.perf_counter() - start)
+`
+
+// Go and Python take turns, so that a busy machine slows both alike.
 func BenchmarkRoundTrip(b *testing.B) {
 	for name, url := range map[string]string{"redis": "", "rpc": "rpc://"} {
 		b.Run(name, func(b *testing.B) {
 			site := rig.Newest.Start(b, rig.App{Backend: url}, rig.WorkerOptions{Args: []string{"--loglevel=WARNING"}})
 			ctx, client := patient(b), open(b, celery.Config{BrokerURL: site.App.Broker, ResultBackend: site.App.Backend})
-			task := celery.Task{Name: "rig.add", Args: []any{1, 2}}
-			get[int](b, send(b, client, task))
+			python := site.App.Command(b, "-c", roundTrips)
+			input, err := python.StdinPipe()
+			must(b, err)
+			output, err := python.StdoutPipe()
+			must(b, err)
+			must(b, python.Start())
+			defer func() { _, _ = python.Process.Kill(), python.Wait() }()
+
+			const turn = 10
+			var ours, theirs []float64
 			for b.Loop() {
-				result, err := client.Send(ctx, task)
+				for range turn {
+					start := time.Now()
+					result, err := client.Send(ctx, celery.Task{Name: "rig.add", Args: []any{1, 2}})
+					must(b, err)
+					must(b, result.Get(ctx, new(int)))
+					ours = append(ours, time.Since(start).Seconds())
+				}
+				_, err = io.WriteString(input, strings.Repeat("\n", turn))
 				must(b, err)
-				must(b, result.Get(ctx, new(int)))
+				for range turn {
+					var seconds float64
+					_, err = fmt.Fscanln(output, &seconds)
+					must(b, err)
+					theirs = append(theirs, seconds)
+				}
 			}
-			reportRatio(b, site.App, `
-import os, sys, time
-from rigapp import add
-rounds = int(sys.argv[1])
-add.delay(1, 2).get()
-start = time.perf_counter()
-for _ in range(rounds):
-    add.delay(1, 2).get()
-print((time.perf_counter() - start) / rounds)
-os._exit(0)
-`)
+			slices.Sort(ours)
+			slices.Sort(theirs)
+			median := len(ours) / 2
+			report(b, ours[median], theirs[median])
 		})
 	}
 }

@@ -87,7 +87,6 @@ func TestFailure(t *testing.T) {
 		}
 
 		err := send(t, client, f.task("fail_locked")).Get(patient(t), nil)
-		// For an exception that cannot be pickled, Celery records a base class or a wrapper.
 		if got := taskError(t, err, celery.ErrTaskFailed); got.Type != "LockedError" || !reflect.DeepEqual(got.Args, []any{"printer"}) {
 			t.Errorf("an unpicklable exception: got %#v", got)
 		}

@@ -3,6 +3,7 @@ package results_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,7 +23,8 @@ const keyPrefix = "celery-task-meta-"
 
 // reader returns a client that only reads results, and so never dials its broker.
 func reader(t testing.TB, url string, options celery.ResultOptions) *celery.Client {
-	return open(t, celery.Config{BrokerURL: url, ResultBackend: url, Results: options})
+	broker := rig.SharedBroker(t, rig.Pairs()[0].Rabbit)
+	return open(t, celery.Config{BrokerURL: broker.URL(), ResultBackend: url, Results: options})
 }
 
 // finish does what a worker does when task id returns n.
@@ -162,6 +164,24 @@ func TestDamagedRecordsHarmNoOther(t *testing.T) {
 	err := client.Collect(ctx, append(results, client.Result("list"), client.Result("good")), &values)
 	if values[6] != 7 || !strings.HasPrefix(fmt.Sprint(err), "6 of 7") {
 		t.Errorf("got %v, %v", values, err)
+	}
+}
+
+func TestRecordsOfEverySize(t *testing.T) {
+	t.Parallel()
+	db := rig.RedisDB(t)
+	ctx, client := patient(t), reader(t, db.URL, celery.ResultOptions{})
+	const frame = `{"status": "SUCCESS", "result": "%s"}`
+	var results []*celery.Result
+	var want []string
+	for _, size := range []int{100, 2047, 2048, 2049, 3 << 20, 5 << 20, 3 << 20, 100} {
+		id, text := strconv.Itoa(len(want)), strings.Repeat("x", size-len(frame)+2)
+		must(t, db.Client.Set(ctx, keyPrefix+id, fmt.Sprintf(frame, text), 0).Err())
+		results, want = append(results, client.Result(id)), append(want, text)
+	}
+	var got []string
+	if err := client.Collect(ctx, results, &got); err != nil || !slices.Equal(got, want) {
+		t.Errorf("the values differ, or: %v", err)
 	}
 }
 

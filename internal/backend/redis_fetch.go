@@ -16,12 +16,13 @@ const (
 	// Redis nor outlasts a socket timeout.
 	batchKeys  = 2000
 	batchBytes = 4 << 20
+	headBytes  = 2048
 	// slowestLink, in bytes a second, sets the time allowed for a larger result.
 	slowestLink = 1 << 20
 )
 
-// fetch hands found the record under each key that has one. It asks for the
-// sizes first, so that a result over the limit is never transferred.
+// fetch hands found the record under each key that has one. A record over the
+// size limit is never transferred.
 func (b *redisBackend) fetch(ctx context.Context, keys []string, found func(i int, r record)) error {
 	for start := 0; start < len(keys); start += batchKeys {
 		end := min(start+batchKeys, len(keys))
@@ -33,31 +34,49 @@ func (b *redisBackend) fetch(ctx context.Context, keys []string, found func(i in
 	return nil
 }
 
+// fetchBatch reads the head of each record, which for most is all of it, so that
+// one round trip is enough.
 func (b *redisBackend) fetchBatch(ctx context.Context, keys []string, found func(i int, r record)) error {
-	sizes := make([]*redis.IntCmd, len(keys))
+	heads := make([]*redis.StringCmd, len(keys))
 	pipe := b.client.Pipeline()
 	for i, key := range keys {
-		sizes[i] = pipe.StrLen(ctx, key)
+		heads[i] = pipe.GetRange(ctx, key, 0, headBytes-1)
 	}
 	if _, err := pipe.Exec(ctx); err != nil && !concernsOneKey(err) {
 		return err
 	}
+	var long []int
+	for i, cmd := range heads {
+		switch head, err := cmd.Bytes(); {
+		case err != nil && !concernsOneKey(err):
+			return err
+		case err != nil:
+			found(i, record{err: err})
+		case len(head) == headBytes:
+			long = append(long, i)
+		case len(head) > 0:
+			found(i, record{data: head})
+		}
+	}
+	return b.fetchLong(ctx, keys, long, found)
+}
 
+// fetchLong reads the keys at the given indexes, after asking for their sizes.
+func (b *redisBackend) fetchLong(ctx context.Context, keys []string, indexes []int, found func(i int, r record)) error {
+	sizes := make([]*redis.IntCmd, len(indexes))
+	pipe := b.client.Pipeline()
+	for n, i := range indexes {
+		sizes[n] = pipe.StrLen(ctx, keys[i])
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return err
+	}
 	var group []int
 	var groupBytes int64
-	for i, cmd := range sizes {
-		size, err := cmd.Result()
-		if err != nil && !concernsOneKey(err) {
-			return err
-		}
-		if err == nil {
-			err = b.opts.Reader.CheckSize(size)
-		}
-		if err != nil {
+	for n, i := range indexes {
+		size := sizes[n].Val()
+		if err := b.opts.Reader.CheckSize(size); err != nil {
 			found(i, record{err: err})
-			continue
-		}
-		if size == 0 {
 			continue
 		}
 		if groupBytes+size > batchBytes {
