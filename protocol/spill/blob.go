@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/celery-headroom/headroom/protocol"
 	"github.com/celery-headroom/headroom/protocol/codec"
 )
 
@@ -156,12 +157,12 @@ func (b Blob) unpack(data []byte, headers map[string]any) error {
 	}
 	switch b.Encoding {
 	case encodingBytes:
-		headers[b.Name] = data
+		return addHeader(headers, b.Name, data)
 	case encodingText:
 		if !utf8.Valid(data) {
 			return errors.New("the text blob is not valid UTF-8")
 		}
-		headers[b.Name] = string(data)
+		return addHeader(headers, b.Name, string(data))
 	case encodingJSON:
 		value, err := codec.JSON.Decode(data)
 		if err != nil {
@@ -172,10 +173,20 @@ func (b Blob) unpack(data []byte, headers map[string]any) error {
 			return errors.New("the JSON blob is not an object")
 		}
 		for name, value := range object {
-			headers[name] = value
+			if err := addHeader(headers, name, value); err != nil {
+				return err
+			}
 		}
 	default:
 		return fmt.Errorf("unknown blob encoding %.40q", b.Encoding)
 	}
+	return nil
+}
+
+func addHeader(headers map[string]any, name string, value any) error {
+	if _, twice := headers[name]; twice || protocol.HeaderOwner(name) != "" {
+		return fmt.Errorf("the header %.80q is named twice, or its name is reserved", name)
+	}
+	headers[name] = value
 	return nil
 }

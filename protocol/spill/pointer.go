@@ -3,12 +3,17 @@ package spill
 import (
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/go-json-experiment/json"
 )
 
 // Version is the version of the spill format that this package writes.
 const Version = 1
+
+const maxBlobs = 64
+
+var keyForm = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // pointer is the content of the header protocol.SpillHeader.
 type pointer struct {
@@ -42,6 +47,17 @@ func parsePointer(header any) (pointer, error) {
 	}
 	if p.Task == "" {
 		return p, errors.New("the spill pointer names no task")
+	}
+	if len(p.Blobs) == 0 || len(p.Blobs) > maxBlobs {
+		return p, fmt.Errorf("the spill pointer lists %d blobs; it must list 1 to %d", len(p.Blobs), maxBlobs)
+	}
+	for _, blob := range p.Blobs {
+		if (blob.Name == "") != (blob.Encoding == encodingJSON) {
+			return p, errors.New("a bytes or text blob must have a name, and a JSON blob none")
+		}
+		if blob.Key != "" && !keyForm.MatchString(blob.Key) {
+			return p, fmt.Errorf("the blob key %.80q is not 64 lower-case hex digits", blob.Key)
+		}
 	}
 	return p, nil
 }

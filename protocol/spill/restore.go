@@ -59,6 +59,7 @@ func undisguise(call *protocol.Signature, header any, fetch Fetch) error {
 	if err != nil {
 		return fmt.Errorf("the stop link's data: %w", err)
 	}
+	restored := map[string]any{}
 	for i, blob := range p.Blobs {
 		var data []byte
 		switch {
@@ -71,11 +72,15 @@ func undisguise(call *protocol.Signature, header any, fetch Fetch) error {
 			data, inline = inline[:size:size], inline[size:]
 		}
 		if err == nil {
-			err = blob.unpack(data, call.Headers)
+			err = blob.unpack(data, restored)
 		}
 		if err != nil {
 			return fmt.Errorf("spilled blob %d of task %q: %w", i, p.Task, err)
 		}
 	}
+	if len(inline) > 0 {
+		return fmt.Errorf("the stop link of task %q holds %d bytes that its pointer does not list", p.Task, len(inline))
+	}
+	maps.Copy(call.Headers, restored)
 	return nil
 }
