@@ -50,7 +50,9 @@ class Budget:
         self.settings = settings
         self.serializer = serializer
         self.frame_max = frame_max
-        self.limit = limit_for(settings, frame_max)
+        # Without frames there is a limit only for the store's sake.
+        unlimited = frame_max is None and settings.store is None
+        self.limit = float("inf") if unlimited else table.limit_for(frame_max or table.DEFAULT_FRAME_MAX)
         #: Blobs that this message adds, by key.
         self.uploads: dict[str, bytes] = {}
         #: Keys in pointers that it only passes on.
@@ -69,7 +71,7 @@ class Budget:
         """Move as little as possible. ``overhead`` is the rest of the frame."""
         disguised = guards.is_stand_in(headers)
         sizes = {name: table.entry_size(name, value) for name, value in headers.items()}
-        movable = [name for name in headers if self._is_movable(name) and not (disguised and name == pointer.HEADER)]
+        movable = [name for name in headers if self._is_movable(name, headers[name], disguised)]
         movable.sort(key=lambda name: (-sizes[name], name))
         crowding = {name for name in movable if sizes[name] > self.limit or name in route.through_store}
         # Those leave anyway, and an exact look at them would copy them.
@@ -102,7 +104,9 @@ class Budget:
             moves.inline[pointer.HEADER] = headers[pointer.HEADER]
         return moves
 
-    def _is_movable(self, name: Any) -> bool:
+    def _is_movable(self, name: Any, value: Any, disguised: bool) -> bool:
+        if (name == pointer.HEADER and disguised) or (name == "headers" and not isinstance(value, dict)):
+            return False
         return isinstance(name, str) and name not in names.FIXED and name not in self.settings.pinned
 
     def _divide(self, leaving: dict[str, Any], crowding: set[str], route: Route) -> Moves:
@@ -148,10 +152,3 @@ class Budget:
         for name, value in headers.items():
             if not table.carries({name: value}):
                 raise UnsupportedValueError(f"header {name!r} cannot move, and no AMQP table carries its value")
-
-
-def limit_for(settings: Settings, frame_max: int | None) -> float:
-    """Return a header frame's budget. Without frames there is one only for the store's sake."""
-    if frame_max is None and settings.store is None:
-        return float("inf")
-    return table.limit_for(frame_max or table.DEFAULT_FRAME_MAX)

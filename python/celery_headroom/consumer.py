@@ -25,19 +25,19 @@ class Note(NamedTuple):
 def notice_spills(handle: Handler) -> Handler:
     """Wrap a task's message handler, so that it notes headers and guards in the embed."""
 
-    def handler(message: Any, body: Any, *args: Any, **kwargs: Any) -> Any:
+    def handler(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any) -> Any:
         try:
             embed = message.payload[2]  # kombu keeps the payload for Celery, which decodes it anyway.
             usual = _USUAL_EMBED.issuperset(embed)
         except (LookupError, TypeError):
             usual = True
         if usual or not isinstance(embed, dict):
-            return handle(message, body, *args, **kwargs)
+            return handle(message, body, ack, reject, callbacks)
         # This copy of the embed serves when the consumer itself fails or revokes the task.
         guards.remove_retry_guard(embed)
         earlier = message.headers.get(NOTE)
         note = Note(isinstance(earlier, Note) and earlier.stand_in, _delivery_info(message))
-        return _with_headers(message, {NOTE: note}, lambda: handle(message, body, *args, **kwargs))
+        return _with_headers(message, {NOTE: note}, lambda: handle(message, body, ack, reject, callbacks))
 
     return handler
 
@@ -45,9 +45,9 @@ def notice_spills(handle: Handler) -> Handler:
 def unmask_stand_ins(handle: Handler, consumer: Any) -> Handler:
     """Wrap the stand-in task's handler, so that it passes stand-ins to their real tasks."""
 
-    def handler(message: Any, *args: Any, **kwargs: Any) -> Any:
+    def handler(message: Any, *args: Any) -> Any:
         if not guards.is_stand_in(message.headers or {}):
-            return handle(message, *args, **kwargs)
+            return handle(message, *args)
         # With no readable name the stand-in keeps the message, and records the failure.
         task, shadowed = pointer.addressee(message.headers[pointer.HEADER])
         task = task or guards.STAND_IN
@@ -57,7 +57,7 @@ def unmask_stand_ins(handle: Handler, consumer: Any) -> Handler:
         real = handle if task == guards.STAND_IN else consumer.strategies.get(task)
         if real is None:
             return _with_headers(message, changes, lambda: consumer.on_unknown_task(None, message, KeyError(task)))
-        return _with_headers(message, changes, lambda: real(message, *args, **kwargs))
+        return _with_headers(message, changes, lambda: real(message, *args))
 
     return handler
 

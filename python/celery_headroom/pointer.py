@@ -192,7 +192,7 @@ def _parse_blob(fields: Any) -> Blob:
     size, digest = fields.get("size"), fields.get("sha256")
     if not isinstance(encoding, str) or encoding not in ("bytes", "text", "json"):
         raise InvalidPointerError("a blob's encoding must be bytes, text or json")
-    if not (name is None if encoding == "json" else isinstance(name, str)):
+    if not (name is None if encoding == "json" else isinstance(name, str) and name):
         raise InvalidPointerError("a bytes or text blob must have a name, and a json blob none")
     if type(size) is not int or size < 0:
         raise InvalidPointerError("a blob's size must be a whole number, 0 or more")

@@ -8,8 +8,10 @@ from typing import Any, Callable
 
 from kombu import compression, serialization
 
-from . import blobs, guards, names, pointer, steps, table
-from .budget import Budget, Moves, Route, limit_for
+from celery import signals
+
+from . import blobs, guards, names, pointer, steps, table, values
+from .budget import Budget, Moves, Route
 from .errors import HeaderOverflowError
 from .restore import arrival
 from .settings import settings_of
@@ -25,9 +27,17 @@ _RETRY_POLICY_KEYS = ("max_retries", "interval_start", "interval_step", "interva
 
 def fitting(app: Any, send: Sender) -> Sender:
     """Wrap ``app.amqp.send_task_message``."""
+    before_publish = signals.before_task_publish
 
-    def send_task_message(producer: Any, *args: Any, **options: Any) -> Any:
-        return send(_Producer(app, producer), *args, **options)
+    def send_task_message(producer: Any, name: str, message: Any, *args: Any, **options: Any) -> Any:
+        # With no handler to change it, the message can be judged now, which is quicker.
+        if not (before_publish.receivers or args):
+            size = table.size_of_own(message[0])
+            if options.get("headers"):
+                size += table.size_if_plain(options["headers"])
+            if not _needs_fitting(producer, size, name, message[2]):
+                return send(producer, name, message, **options)
+        return send(_Producer(app, producer), name, message, *args, **options)
 
     return send_task_message
 
@@ -45,24 +55,24 @@ class _Producer:
         return getattr(self._producer, name)
 
     def publish(self, body: Any, **options: Any) -> Any:
-        headers = options.get("headers")
-        if headers and (self._is_crowded(headers, options) or _has_more_to_fit(body, headers)):
-            body, options = _fit_or_record_failure(self._app, _frame_max(self._producer, options), body, options)
-        return self._producer.publish(body, **options)
-
-    def _is_crowded(self, headers: Any, options: dict[str, Any]) -> bool:
-        size = table.size_if_plain(headers)
-        if size <= table.ALWAYS_FITS:
-            return False
-        limit = limit_for(settings_of(self._app), _frame_max(self._producer, options))
-        return size + table.properties_size(options) >= limit
+        producer, headers = self._producer, options.get("headers")
+        if headers and _needs_fitting(producer, table.size_if_plain(headers), headers.get("task"), body):
+            body, options = _fit_or_record_failure(self._app, _frame_max(producer, options), body, options)
+        return producer.publish(body, **options)
 
 
-def _has_more_to_fit(body: Any, headers: Any) -> bool:
-    """Tell whether a message with a small table still needs work."""
+def _needs_fitting(producer: Any, size: float, task: Any, body: Any) -> bool:
+    """Tell quickly whether a message with headers of at most this size needs a closer look."""
+    if size > table.ALWAYS_FITS:
+        connection = producer.connection
+        frame_max = getattr(connection._connection, "frame_max", None)  # The public way connects.
+        if not frame_max and connection.transport.driver_type == "amqp":
+            return True
+        if size + table.MAX_PROPERTIES_SIZE > table.limit_for(frame_max or table.DEFAULT_FRAME_MAX):
+            return True
     return isinstance(body, tuple) and (
         (any(body[2].values()) and steps.have_headers(body[2]))
-        or headers.get("task") == _CHORD_UNLOCK
+        or task == _CHORD_UNLOCK
         or arrival.get().error is not None
     )
 
@@ -134,7 +144,7 @@ def _fit(budget: Budget, route: Route, body: Any, options: dict[str, Any]) -> tu
     elif moves.embed and not _stock_retry_is_safe(budget, headers, moves, overhead):
         embed = {**embed, **guards.retry_guard(headers, options, budget.serializer)}
     if moves.embed:
-        embed = {**embed, **moves.embed}
+        embed = {**embed, **{name: _compact(value, budget.serializer) for name, value in moves.embed.items()}}
     budget.check(task, sent, overhead)
 
     body = (args, kwargs, embed)
@@ -154,6 +164,11 @@ def _capped_reprs(headers: dict[str, Any], size: int) -> dict[str, str]:
         for name, text in reprs.items()
         if isinstance(text, str) and table.text_size(text) > size
     }
+
+
+def _compact(value: Any, serializer: str) -> Any:
+    """Keep kombu from writing bytes as JSON text, which takes up to six times their size."""
+    return values.seal(value) if serializer == "json" and isinstance(value, bytes) else value
 
 
 def _stock_retry_is_safe(budget: Budget, headers: dict[str, Any], moves: Moves, overhead: int) -> bool:

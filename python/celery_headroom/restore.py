@@ -42,9 +42,8 @@ def restoring(task: Any, trace: Tracer) -> Tracer:
         if request and NOTE in request and isinstance(request[NOTE], Note):
             # A copy: in a thread pool the consumer holds the original, and would hold the values.
             return _trace_spilled(task, trace, task_id, args, kwargs, dict(request))
-        if not REQUEST_HAS_HEADERS and request and not _NOT_CUSTOM.issuperset(request):
-            request = dict(request)
-            _gather_headers(request, {})
+        if not REQUEST_HAS_HEADERS and request:
+            _gather_headers(request)
         return trace(task_id, args, kwargs, request)
 
     return tracer
@@ -56,14 +55,14 @@ def _trace_spilled(task: Any, trace: Tracer, task_id: str, args: Any, kwargs: An
         request.setdefault("delivery_info", note.delivery_info)
     arrived = Arrival(task_id)
     if not note.stand_in:
-        _gather_headers(request, {})
+        _gather_headers(request)
     else:
         text = request.pop(pointer.HEADER)
         try:
             arrived = _restore(settings_of(task.app), task_id, text, request)
         except Exception as exc:  # before_start raises it, and Celery records it.
             arrived = Arrival(task_id, error=exc, pointer=text)
-            _gather_headers(request, {})
+            _gather_headers(request)
             trace = _failing_tracer(task, request.get("hostname"))
     token = arrival.set(arrived)
     try:
@@ -81,23 +80,24 @@ def _restore(settings: Settings, task_id: str, text: Any, request: dict[str, Any
     callbacks, inline = guards.split_stop_link(request.get("callbacks"))
     restored, stored_names = pointer.unpack(parsed, inline, partial(blobs.fetch, settings))
     request["callbacks"] = callbacks
-    _gather_headers(request, restored)
+    nested = restored.pop("headers", None)
+    _gather_headers(request)
+    request.update(restored)
+    request["headers"] = {**(request["headers"] or {}), **restored, **(nested if isinstance(nested, dict) else {})}
     keys = frozenset(blob.key for blob in parsed.blobs if blob.key)
     return Arrival(task_id, keys, frozenset(stored_names))
 
 
-def _gather_headers(request: dict[str, Any], restored: dict[str, Any]) -> None:
-    """Add restored headers, and list all custom ones in ``request.headers`` for a retry."""
-    headers = {name: request[name] for name in request.keys() - _NOT_CUSTOM}
-    if not JSON_HAS_ENVELOPES:
-        for name, value in headers.items():
-            if isinstance(value, (dict, list)):
-                request[name] = headers[name] = values.open_envelopes(value)
-    request.update(restored)
-    headers.update(restored)
-    headers.pop("headers", None)
-    if isinstance(request.get("headers"), dict):
-        headers.update(request["headers"])
+def _gather_headers(request: dict[str, Any]) -> None:
+    """List all custom headers in ``request.headers``, which is what a retry sends."""
+    headers = {}
+    for name in set(request) - _NOT_CUSTOM:
+        value = headers[name] = request[name]
+        if not JSON_HAS_ENVELOPES and type(value) in (dict, list):
+            request[name] = headers[name] = values.open_envelopes(value)
+    nested = request.get("headers")  # Some tracing libraries send a header of that name.
+    if isinstance(nested, dict):
+        headers.update(nested)
     request["headers"] = headers or None
 
 

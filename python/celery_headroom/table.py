@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 from datetime import datetime
 from decimal import Decimal
 from math import inf, isfinite
@@ -19,6 +20,7 @@ _STRING_PROPERTIES = ("correlation_id", "reply_to", "message_id", "type", "user_
 # after us: content type and encoding, delivery mode, priority, expiration, timestamp
 # and the compression header.
 _FIXED_SIZE = 18 + 160
+MAX_PROPERTIES_SIZE = _FIXED_SIZE + len(_STRING_PROPERTIES) * (1 + _SHORT_STRING_MAX)
 
 
 def limit_for(frame_max: int) -> int:
@@ -61,6 +63,14 @@ def properties_size(properties: Mapping[str, Any]) -> int:
     """Return at least the size of all that a header frame holds beside the entries."""
     values = (properties.get(name) for name in _STRING_PROPERTIES)
     return _FIXED_SIZE + sum(1 + text_size(str(getattr(value, "name", value))) for value in values if value is not None)
+
+
+def size_of_own(headers: Mapping[str, Any]) -> float:
+    """Return about the size of Celery's own headers, which never move, with no loop in Python."""
+    try:
+        return len(marshal.dumps(headers, 2))  # type: ignore[arg-type]  # Version 2 is laid out much like a table.
+    except ValueError:
+        return inf
 
 
 def size_if_plain(headers: Mapping[Any, Any]) -> float:

@@ -31,7 +31,7 @@ DECODE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticE
 
 def dumps(value: Any) -> bytes:
     """Encode a value so that equal values give equal bytes."""
-    text = json.dumps(value, default=_seal, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    text = json.dumps(value, default=seal, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
     return text.encode("utf-8", "backslashreplace")  # A lone surrogate becomes its JSON escape.
 
 
@@ -89,7 +89,8 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _seal(value: Any) -> dict[str, Any]:
+def seal(value: Any) -> dict[str, Any]:
+    """Return the envelope of a value that JSON has no form for."""
     content: Any
     if isinstance(value, bytes):
         kind, content = "base64", b64encode(value).decode()

@@ -249,6 +249,13 @@ def test_a_retry_whose_body_would_be_too_large_uses_the_store():
     assert store.calls == ["put", "get"]
 
 
+def test_bytes_in_a_json_body_take_no_more_than_their_base64():
+    site = Site(max_body_size=350_000)
+    site.watch.apply_async(kwargs={"retries": 1}, headers={"context": bytes(250_000)})
+    site.work()
+    assert [run.context for run in site.runs] == [bytes(250_000)] * 2
+
+
 def test_compression_and_sent_events_still_work():
     site = Site(config={"task_send_sent_event": True})
     site.watch.apply_async(headers={"context": "x" * 250_000}, compression="zlib")
