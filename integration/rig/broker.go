@@ -101,12 +101,12 @@ func (b Broker) Vhost(t T) *Vhost {
 var erlangPid = regexp.MustCompile(`<\d+\.\d+\.\d+>`)
 
 // Log returns the lines of the broker's log that come from this vhost's
-// connections, so that another test's frame_too_large does not show.
+// connections and channels, so that another test's frame_too_large does not show.
 func (v *Vhost) Log() string {
 	log := readFrom(v.Broker.LogPath, v.logStart)
 	ours := map[string]bool{}
 	for line := range strings.Lines(log) {
-		if strings.Contains(line, "vhost '"+v.Name+"'") {
+		if strings.Contains(line, "'"+v.Name+"'") {
 			ours[erlangPid.FindString(line)] = true
 		}
 	}
