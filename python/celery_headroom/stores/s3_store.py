@@ -106,7 +106,8 @@ class S3Store(Store):
         if max(listing.leases, default=-1) >= until:
             return listing.has_safe_copy(size)
         until += max(0, int(until - time.time()) // 100)  # Later senders then need no lease of their own.
-        self._client().put_object(Body=b"", **self._object(key, f"alive-until-{until:012d}"))
+        # Not empty: after an empty upload, older botocore hangs on that connection's next request.
+        self._client().put_object(Body=b"\n", **self._object(key, f"alive-until-{until:012d}"))
         for lease in listing.leases[:2]:
             with suppress(self._client().exceptions.ClientError):  # A sweep removes what we may not.
                 self._client().delete_object(**self._object(key, f"alive-until-{lease:012d}"))
