@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -20,6 +21,8 @@ const (
 	textBlock = 4096
 	// longText is the length from which searching a block three times pays.
 	longText = 128
+	// spareRoom saves a new buffer from being copied for the rest of the body.
+	spareRoom = 256
 )
 
 func word(s string) uint64 {
@@ -28,9 +31,10 @@ func word(s string) uint64 {
 		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
-// needsEscape reports whether w has a control character, a quote or a backslash.
-func needsEscape(w uint64) bool {
-	return ((w-' '*ones)|((w^'"'*ones)-ones)|((w^'\\'*ones)-ones))&^w&highs != 0
+// toEscape is 0 unless w has a control character, a quote or a backslash. Its
+// lowest set bit is in the first of them.
+func toEscape(w uint64) uint64 {
+	return ((w - ' '*ones) | ((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones)) &^ w & highs
 }
 
 // escapes holds, for each byte that needs one, the letter after the backslash.
@@ -38,63 +42,75 @@ var escapes = func() (table [256]byte) {
 	for c := range ' ' {
 		table[c] = 'u'
 	}
-	table['"'], table['\\'], table['\n'], table['\r'], table['\t'] = '"', '\\', 'n', 'r', 't'
+	for i, c := range []byte("\"\\\b\f\n\r\t") {
+		table[c] = `"\bfnrt`[i]
+	}
 	return table
 }()
 
-// isPlainASCII reports whether s is ASCII that needs no escape.
-func isPlainASCII(s string) bool {
-	// A byte under a space borrows, and so sets its high bit like one over ASCII.
-	var seen uint64
-	rest := s
-	for ; len(rest) >= 32; rest = rest[32:] {
-		a, b, c, d := word(rest), word(rest[8:]), word(rest[16:]), word(rest[24:])
-		seen |= a | b | c | d | (a - ' '*ones) | (b - ' '*ones) | (c - ' '*ones) | (d - ' '*ones)
-		if seen&highs != 0 {
-			return false
+// plainPrefix returns the length of a prefix of s that needs no escape. It is
+// the quick way through ASCII, and gives up at most other characters.
+func plainPrefix(s string) int {
+	const step, spaces = 64, ' ' * ones
+	n := 0
+	for ; n <= len(s)-step; n += step {
+		// A byte under a space borrows, which sets its high bit.
+		c := s[n : n+step]
+		if ((word(c[0:8])-spaces)|(word(c[8:16])-spaces)|(word(c[16:24])-spaces)|(word(c[24:32])-spaces)|
+			(word(c[32:40])-spaces)|(word(c[40:48])-spaces)|(word(c[48:56])-spaces)|(word(c[56:64])-spaces))&highs != 0 {
+			break
 		}
 	}
-	for _, c := range []byte(rest) {
-		seen |= uint64(c | (c - ' '))
+	for _, special := range [...]byte{'"', '\\'} {
+		if at := strings.IndexByte(s[:n], special); at >= 0 {
+			n = at
+		}
 	}
-	return seen&highs == 0 && strings.IndexByte(s, '"') < 0 && strings.IndexByte(s, '\\') < 0
+	return n
 }
 
 // appendQuoted appends text as a JSON string, and then the byte after.
 func appendQuoted(dst []byte, text string, after byte) ([]byte, error) {
 	dst = append(dst, '"')
-	rest := text
-	var seen uint64 // every byte that may not be ASCII, ORed
-	if len(text) >= longText {
-		dst = slices.Grow(dst, len(text)+2)
-	}
-	for len(rest) > 0 {
-		block := rest[:min(len(rest), textBlock)]
-		rest = rest[len(block):]
-		if len(block) >= longText && isPlainASCII(block) {
-			dst = append(dst, block...)
-			continue
+	ascii := false
+	if len(text) < longText {
+		dst, ascii = appendEscaped(dst, text)
+	} else {
+		dst = slices.Grow(dst, len(text)+spareRoom)
+		for start := 0; start < len(text); start += textBlock {
+			block := text[start:min(start+textBlock, len(text))]
+			n := plainPrefix(block)
+			dst, _ = appendEscaped(append(dst, block[:n]...), block[n:])
 		}
-		start := 0
-		for i := 0; i < len(block); i++ {
-			for ; len(block)-i > 8; i += 8 {
-				w := word(block[i:])
-				if needsEscape(w) {
-					break
-				}
-				seen |= w
-			}
-			c := block[i]
-			if seen |= uint64(c); escapes[c] != 0 {
-				dst, start = appendEscape(append(dst, block[start:i]...), c), i+1
-			}
-		}
-		dst = append(dst, block[start:]...)
 	}
-	if seen&highs != 0 && !utf8.ValidString(text) {
+	if !ascii && !utf8.ValidString(text) {
 		return dst, pyvalue.ErrNotUTF8
 	}
 	return append(dst, '"', after), nil
+}
+
+// appendEscaped also reports whether s is ASCII.
+func appendEscaped(dst []byte, s string) (_ []byte, ascii bool) {
+	var seen uint64
+	i := 0
+	for i <= len(s)-8 {
+		w := word(s[i : i+8])
+		seen |= w
+		dst, i = binary.LittleEndian.AppendUint64(dst, w), i+8
+		if found := toEscape(w); found != 0 {
+			back := 8 - bits.TrailingZeros64(found)/8
+			dst, i = appendEscape(dst[:len(dst)-back], s[i-back]), i-back+1
+		}
+	}
+	for ; i < len(s); i++ {
+		c := s[i]
+		if seen |= uint64(c); escapes[c] == 0 {
+			dst = append(dst, c)
+		} else {
+			dst = appendEscape(dst, c)
+		}
+	}
+	return dst, seen&highs == 0
 }
 
 func appendEscape(dst []byte, c byte) []byte {
@@ -108,21 +124,21 @@ func appendEscape(dst []byte, c byte) []byte {
 // base64Pairs holds the two letters for each 12 bits.
 var base64Pairs = func() (table [1 << 12]uint16) {
 	var letters [4]byte
-	for bits := range table {
-		base64.StdEncoding.Encode(letters[:], []byte{byte(bits >> 4), byte(bits << 4), 0})
-		table[bits] = binary.LittleEndian.Uint16(letters[:])
+	for n := range table {
+		base64.StdEncoding.Encode(letters[:], []byte{byte(n >> 4), byte(n << 4), 0})
+		table[n] = binary.LittleEndian.Uint16(letters[:])
 	}
 	return table
 }()
 
 // appendBase64 is base64.StdEncoding.AppendEncode, six bytes at a time.
 func appendBase64(dst, data []byte) []byte {
-	dst = slices.Grow(dst, base64.StdEncoding.EncodedLen(len(data)))
+	dst = slices.Grow(dst, base64.StdEncoding.EncodedLen(len(data))+spareRoom)
 	out := dst[len(dst):cap(dst)]
 	for ; len(data) >= 8 && len(out) >= 8; data, out = data[6:], out[8:] {
-		bits := binary.BigEndian.Uint64(data)
-		binary.LittleEndian.PutUint64(out, uint64(base64Pairs[bits>>52])|uint64(base64Pairs[bits>>40&0xfff])<<16|
-			uint64(base64Pairs[bits>>28&0xfff])<<32|uint64(base64Pairs[bits>>16&0xfff])<<48)
+		w := binary.BigEndian.Uint64(data)
+		binary.LittleEndian.PutUint64(out, uint64(base64Pairs[w>>52])|uint64(base64Pairs[w>>40&0xfff])<<16|
+			uint64(base64Pairs[w>>28&0xfff])<<32|uint64(base64Pairs[w>>16&0xfff])<<48)
 	}
 	return base64.StdEncoding.AppendEncode(dst[:cap(dst)-len(out)], data)
 }

@@ -20,6 +20,7 @@ type msgpackReader struct {
 	// unclaimed is how many more items the containers may claim. Each takes a
 	// byte at least, so all of them together cannot outnumber the input's bytes.
 	unclaimed uint64
+	size      int // towards pyvalue.MaxSize
 }
 
 func decodeMsgpack(data []byte) (any, error) {
@@ -113,6 +114,9 @@ func (r *msgpackReader) open(header func([]byte) (uint32, []byte, error), values
 		return 0, errMsgpackShort
 	}
 	r.unclaimed -= values * uint64(n)
+	if r.size += pyvalue.ContainerSize(int(n)); r.size > pyvalue.MaxSize {
+		return 0, fmt.Errorf("%w: reading it would take over 1 GiB", pyvalue.ErrTooLarge)
+	}
 	return int(n), nil
 }
 

@@ -95,7 +95,7 @@ func namedLocation(name string) *time.Location {
 	if found, ok := locations.Load(name); ok {
 		return found.(*time.Location)
 	}
-	if name == "Local" || path.Clean(name) != name {
+	if name == "Local" || len(name) > 64 || path.Clean(name) != name {
 		return nil
 	}
 	location, err := time.LoadLocation(name)

@@ -2,7 +2,6 @@ package pickle
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math/big"
 	"strings"
@@ -53,20 +52,6 @@ func Unmarshal(data []byte) (v any, err error) {
 	}
 	c := converter{items: baseItems + itemsPerByte*len(data)}
 	return c.value(loaded, 0)
-}
-
-// load resolves the persistent ids that the scan wrote.
-func (p *program) load(id any) (any, error) {
-	if index, ok := id.(int); ok {
-		return p.integers[index], nil
-	}
-	names := *id.(*types.Tuple)
-	module, isText := names[0].(string)
-	name, alsoText := names[1].(string)
-	if !isText || !alsoText || len(module)+len(name) > maxName {
-		return nil, errors.New("a class has no valid name")
-	}
-	return newClass(module, name), nil
 }
 
 // converter turns gopickle's graph into a tree.
@@ -151,6 +136,8 @@ func (c *converter) dict(entries types.Dict, depth int) (_ any, err error) {
 
 func (c *converter) instance(in *instance, depth int) (_ any, err error) {
 	switch { // a subclass of dict or list is its contents
+	case in.contents != nil:
+		return c.value(in.contents, depth)
 	case len(in.entries) > 0:
 		return c.dict(in.entries, depth)
 	case len(in.items) > 0:
@@ -164,6 +151,13 @@ func (c *converter) instance(in *instance, depth int) (_ any, err error) {
 		if o.Args, err = c.list(in.args, depth); err != nil {
 			return nil, err
 		}
+	}
+	if in.keywords != nil {
+		keywords, err := c.value(in.keywords, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		o.Args = append(o.Args, keywords)
 	}
 	if o.State, err = c.value(in.state, depth+1); err != nil {
 		return nil, err

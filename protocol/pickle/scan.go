@@ -44,15 +44,17 @@ const (
 	maxDigits = 100_000
 	// What gopickle allocates for an opcode, roughly, counted against pyvalue.MaxSize.
 	opcodeCost = 32
+	objectCost = 256
 	markCost   = 256
 )
 
 var errTruncated = errors.New("it ends early, or claims more bytes than it has")
 
 // program is a pickle that is safe to give to gopickle, which allocates any
-// length that its input claims. The scan also rewrites what gopickle gets wrong:
-// sets become lists, escaped text is decoded, and classes and long integers
-// come through persistent ids.
+// length that its input claims. The scan also rewrites what gopickle gets wrong
+// or can be made to spend any memory on: sets become lists, escaped text is
+// decoded, and long integers and all work on objects come back to [program.load]
+// as persistent ids.
 type program struct {
 	code     []byte
 	integers []*big.Int
@@ -71,6 +73,8 @@ func scan(data []byte) (*program, error) {
 			marks, cost = marks+1, cost+markCost
 		case opPopMark, opList, opDict, opTuple, opAppends, opSetItems, opAddItems, opFrozenSet:
 			marks--
+		case opGlobal, opStackGlobal, opReduce, opNewObj, opNewObjEx:
+			cost += objectCost
 		}
 		switch {
 		case marks > pyvalue.MaxReadDepth:
@@ -133,9 +137,12 @@ func (p *program) add(instruction, argument []byte) error {
 	case opGlobal:
 		module, name, _ := bytes.Cut(argument, []byte("\n"))
 		p.code = appendText(appendText(p.code, module), name)
-		fallthrough
-	case opStackGlobal:
-		p.code = append(p.code, opTuple2, opBinPersID)
+		p.divert(opStackGlobal)
+	case opNewObjEx:
+		p.code = append(p.code, opTuple2)
+		p.divert(opNewObjEx)
+	case opStackGlobal, opReduce, opNewObj, opBuild:
+		p.divert(instruction[0])
 	case opUnicode:
 		text, err := unescape(argument)
 		p.code = appendText(p.code, text)
@@ -157,6 +164,9 @@ func (p *program) add(instruction, argument []byte) error {
 	}
 	return nil
 }
+
+// divert replaces an opcode of two operands by the persistent id (first, second, op).
+func (p *program) divert(op byte) { p.code = append(p.code, opBinInt1, op, opTuple3, opBinPersID) }
 
 func twosComplement(littleEndian []byte) *big.Int {
 	data := bytes.Clone(littleEndian)

@@ -3,10 +3,12 @@ package pyvalue
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"math"
 	"math/big"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -47,7 +49,7 @@ func assignKnown(dst reflect.Value, v any) (done bool, err error) {
 			_, err = parseNumber(text)
 		}
 	case *Dict:
-		var items func(func(key, value any) bool)
+		var items iter.Seq2[any, any]
 		if items, ok = itemsOf(v); ok {
 			*target = Dict{}
 			for key, value := range items {
@@ -110,8 +112,13 @@ func integerOf(v any) (*big.Int, bool) {
 			return n, true
 		}
 	case Decimal:
-		// The size is checked first, because 1E+999999999 is short to write.
-		if f, ok := floatOf(v); ok && (f != 0 || len(v) < 20) && len(v) <= maxReadDigits {
+		// The range is checked first, because 1E+999999 is short to write and slow to expand.
+		digits, _, _ := strings.Cut(strings.ToUpper(string(v)), "E")
+		switch f, ok := floatOf(v); {
+		case !ok || len(v) > maxReadDigits:
+		case f == 0:
+			return new(big.Int), strings.Trim(digits, "+-.0") == ""
+		default:
 			if exact, ok := new(big.Rat).SetString(string(v)); ok && exact.IsInt() {
 				return exact.Num(), true
 			}

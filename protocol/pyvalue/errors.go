@@ -19,6 +19,7 @@ var (
 var (
 	errSendDepth = fmt.Errorf("%w: the limit is %d levels, or it has a cycle", ErrTooDeep, MaxDepth)
 	errReadDepth = fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, MaxReadDepth)
+	errReadSize  = fmt.Errorf("%w: reading it would take over 1 GiB", ErrTooLarge)
 	errSendSize  = fmt.Errorf("%w: the limit is 1 GiB, and a shared part counts each time", ErrTooLarge)
 )
 

@@ -84,8 +84,7 @@ func (f presentField) shallow() (any, error) {
 	case f.value.CanInterface():
 		return f.value.Interface(), nil
 	}
-	// The field is an embedded struct of an unexported type, with a name in its tag.
-	var b builder
+	var b builder // see guarded
 	w := Walker{Writer: &b}
 	err := f.plan.write(&w, f.value)
 	return b.root, err

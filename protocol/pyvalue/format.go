@@ -71,13 +71,18 @@ func checkTime(t time.Time) error {
 // float. That includes NaN, Infinity and -Infinity.
 func AppendFloat(dst []byte, f float64) []byte {
 	switch size := math.Abs(f); {
-	case size < 1e16 && size == math.Trunc(size):
-		if math.Signbit(f) {
-			dst = append(dst, '-')
+	case size == 0 || size >= 1e-4 && size < 1e9:
+		// Most floats that people send have few digits. Up to 15, digits that
+		// read back as f are the only ones that do.
+		if millionths := int64(size*1e6 + 0.5); float64(millionths)/1e6 == size {
+			return appendMillionths(dst, math.Signbit(f), millionths)
 		}
-		return append(strconv.AppendInt(dst, int64(size), 10), ".0"...)
-	case size < 1e16 && size >= 1e-4:
 		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	case size >= 1e9 && size < 1e16:
+		if dst = strconv.AppendFloat(dst, f, 'f', -1, 64); size == math.Trunc(size) {
+			dst = append(dst, ".0"...)
+		}
+		return dst
 	case math.IsNaN(f):
 		return append(dst, "NaN"...)
 	case math.IsInf(f, 1):
@@ -86,6 +91,19 @@ func AppendFloat(dst []byte, f float64) []byte {
 		return append(dst, "-Infinity"...)
 	}
 	return strconv.AppendFloat(dst, f, 'e', -1, 64)
+}
+
+func appendMillionths(dst []byte, negative bool, n int64) []byte {
+	if negative {
+		dst = append(dst, '-')
+	}
+	dst = append(strconv.AppendInt(dst, n/1e6, 10), '.')
+	for fraction := uint32(n % 1e6); ; {
+		dst = append(dst, byte('0'+fraction/1e5))
+		if fraction = fraction % 1e5 * 10; fraction == 0 {
+			return dst
+		}
+	}
 }
 
 // widen returns the float64 that prints as f does, so that 0.1 stays 0.1.

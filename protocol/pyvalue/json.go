@@ -81,6 +81,7 @@ type jsonParser struct {
 	input   bytes.Buffer // the decoder reads a Buffer without copying it
 	decoder jsontext.Decoder
 	object  func(Dict) any
+	size    int   // towards MaxSize
 	values  []any // stacks, shared by all levels
 	items   Dict
 }
@@ -89,7 +90,7 @@ var jsonParsers = sync.Pool{New: func() any { return new(jsonParser) }}
 
 func parseJSON(data []byte, object func(Dict) any, options ...jsontext.Options) (any, error) {
 	p := jsonParsers.Get().(*jsonParser)
-	p.input, p.object = *bytes.NewBuffer(data), object
+	p.input, p.object, p.size = *bytes.NewBuffer(data), object, 0
 	p.decoder.Reset(&p.input, options...)
 	v, err := p.value(0)
 	if errors.Is(err, io.EOF) {
@@ -108,6 +109,9 @@ func parseJSON(data []byte, object func(Dict) any, options ...jsontext.Options) 
 }
 
 func (p *jsonParser) value(depth int) (any, error) {
+	if p.size += itemSize; p.size > MaxSize {
+		return nil, errReadSize
+	}
 	if p.decoder.PeekKind() == '0' {
 		number, err := p.decoder.ReadValue()
 		if err != nil {
@@ -136,6 +140,7 @@ func (p *jsonParser) value(depth int) (any, error) {
 
 func (p *jsonParser) list(depth int) (any, error) {
 	base := len(p.values)
+	p.size += ContainerSize(0)
 	for p.decoder.PeekKind() != ']' {
 		v, err := p.value(depth)
 		if err != nil {
@@ -151,6 +156,7 @@ func (p *jsonParser) list(depth int) (any, error) {
 
 func (p *jsonParser) dict(depth int) (any, error) {
 	base := len(p.items)
+	p.size += ContainerSize(0)
 	for {
 		token, err := p.decoder.ReadToken()
 		if err != nil {

@@ -64,7 +64,7 @@ func collectFields(all []field, types []reflect.Type, index []int) []field {
 			}
 		case member.IsExported() || embedsStruct:
 			zero := reflect.Zero(base)
-			quotable := zero.CanInt() || zero.CanUint() || zero.CanFloat() || base.Kind() == reflect.Bool
+			quotable := (zero.CanInt() || zero.CanUint() || zero.CanFloat() || base.Kind() == reflect.Bool) && converter(base) == nil
 			all = append(all, field{
 				name: cmp.Or(name, member.Name), index: index, typ: member.Type, tagged: name != "",
 				omitEmpty: slices.Contains(options, "omitempty"),
@@ -149,6 +149,9 @@ func (p planner) structPlan(t reflect.Type) *structPlan {
 		if f.quoted {
 			f.plan = &plan{write: func(w *Walker, v reflect.Value) error { return w.converted(v, quote) }}
 		}
+		if !t.FieldByIndex(f.index).IsExported() {
+			f.plan = guarded(f.plan)
+		}
 		s.fixed = s.fixed && !f.omitEmpty && !f.omitZero && len(f.index) == 1
 	}
 	exported := func(f reflect.StructField) bool { return f.IsExported() || f.Tag.Get("json") == "-" }
@@ -156,6 +159,15 @@ func (p planner) structPlan(t reflect.Type) *structPlan {
 		s.err = fmt.Errorf("a %s has no exported fields, so it would arrive empty", t)
 	}
 	return s
+}
+
+// guarded is for an embedded struct of an unexported type, with a name in its
+// tag. Reflection reads its fields, but panics if it is needed whole.
+func guarded(inner *plan) *plan {
+	return &plan{write: func(w *Walker, v reflect.Value) (err error) {
+		defer recovered("reading the unexported field", &err)
+		return inner.write(w, v)
+	}}
 }
 
 // present appends the fields of v that are written.

@@ -17,10 +17,16 @@ const (
 	MaxDepth = 200
 	// MaxReadDepth is how many lists and dicts may nest in a value that is read.
 	MaxReadDepth = 1000
-	// MaxSize bounds a value that is sent. Text and bytes count their length,
-	// each item 16 more and each list or dict 128. A shared part counts each time.
+	// MaxSize bounds a value, sent or read. Text and bytes count their length, and
+	// a container what ContainerSize returns. A shared part counts each time.
 	MaxSize = 1 << 30
 )
+
+// ContainerSize is what a list or dict of n items counts towards MaxSize, apart
+// from the items' own content. It is about the memory that it takes.
+func ContainerSize(n int) int { return 256 + itemSize*min(n, MaxSize/itemSize) }
+
+const itemSize = 16
 
 // Valuer is a type that chooses what it is in Python.
 type Valuer interface {
@@ -56,6 +62,16 @@ func DateOf(t time.Time) Date {
 
 // String returns the date as 2006-01-02.
 func (d Date) String() string { return fmt.Sprintf("%04d-%02d-%02d", d.Year, d.Month, d.Day) }
+
+// MarshalText returns what String does.
+func (d Date) MarshalText() ([]byte, error) { return []byte(d.String()), d.check() }
+
+// UnmarshalText reads a date written as 2006-01-02.
+func (d *Date) UnmarshalText(text []byte) error {
+	t, err := time.Parse(time.DateOnly, string(text))
+	*d = DateOf(t)
+	return err
+}
 
 func (d Date) midnight() time.Time { return time.Date(d.Year, d.Month, d.Day, 0, 0, 0, 0, time.UTC) }
 

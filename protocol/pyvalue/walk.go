@@ -67,12 +67,6 @@ type Walker struct {
 	fields  []presentField
 }
 
-// What counts towards MaxSize besides text and bytes.
-const (
-	itemSize      = 16
-	containerSize = 128
-)
-
 // Value writes v. An error is an *Error.
 func (w *Walker) Value(v any) error {
 	w.depth = 0
@@ -199,7 +193,7 @@ func (w *Walker) begin(kind Kind, n int) (bool, error) {
 	if w.depth >= MaxDepth {
 		return false, errSendDepth
 	}
-	if w.size += containerSize + itemSize*min(n, MaxSize/itemSize); w.size > MaxSize && w.preview == 0 {
+	if w.size += ContainerSize(n); w.size > MaxSize && w.preview == 0 {
 		return false, errSendSize
 	}
 	return w.entered(w.Writer.Begin(kind, n))

@@ -1,84 +1,12 @@
 package pickle
 
 import (
-	"errors"
 	"math/big"
-	"slices"
 
 	"github.com/google/uuid"
-	"github.com/nlpodyssey/gopickle/types"
 
 	"github.com/celery-headroom/headroom/protocol/pyvalue"
 )
-
-// maxName bounds the name of a class with its module.
-const maxName = 1024
-
-// class is a class or function that a pickle names. Calling it records the call.
-type class struct{ module, name string }
-
-func newClass(module, name string) class {
-	switch module { // protocols 0 to 2 use Python 2's names
-	case "__builtin__", "exceptions":
-		module = "builtins"
-	case "copy_reg":
-		module = "copyreg"
-	}
-	return class{module, name}
-}
-
-// instance records what a pickle does to an object.
-type instance struct {
-	class
-	called  bool
-	args    []any
-	state   any
-	items   []any
-	entries types.Dict
-}
-
-func (c class) PyNew(args ...any) (any, error) { return &instance{class: c, args: args}, nil }
-
-func (c class) Call(args ...any) (any, error) {
-	var first class
-	if len(args) > 0 {
-		first, _ = args[0].(class)
-	}
-	switch {
-	case first == class{}:
-	case c == class{"builtins", "getattr"} && len(args) == 2:
-		if name, ok := args[1].(string); ok && len(first.name)+len(name) < maxName {
-			return class{first.module, first.name + "." + name}, nil
-		}
-	case c == class{"copyreg", "_reconstructor"} && len(args) == 3:
-		// The last argument is the value of a built-in base class, or None.
-		switch base := args[2].(type) {
-		case nil:
-			return first.PyNew()
-		case *types.Tuple:
-			return first.PyNew(*base...)
-		case *types.Dict:
-			return &instance{class: first, entries: slices.Clip(*base)}, nil
-		case *types.List:
-			return &instance{class: first, items: slices.Clip(*base)}, nil
-		}
-		return first.PyNew(args[2])
-	}
-	return &instance{class: c, called: true, args: args}, nil
-}
-
-// Call hides the method of the embedded class.
-func (in *instance) Call(...any) (any, error) {
-	return nil, errors.New("an instance is called like a class")
-}
-
-func (in *instance) Append(v any)       { in.items = append(in.items, v) }
-func (in *instance) Set(key, value any) { in.entries.Set(key, value) }
-
-func (in *instance) PySetState(state any) error {
-	in.state = state
-	return nil
-}
 
 // argument returns o's argument i if it is a T.
 func argument[T any](o pyvalue.Object, i int) (v T, ok bool) {
@@ -105,8 +33,10 @@ func standardValue(o pyvalue.Object) (any, bool) {
 	case class{"builtins", "bytes"}, class{"builtins", "bytearray"}, class{"_codecs", "encode"}:
 		return bytesValue(o)
 	case class{"builtins", "set"}, class{"builtins", "frozenset"}, class{"builtins", "list"}, class{"collections", "deque"}:
-		items, _ := argument[[]any](o, 0)
-		return append([]any{}, items...), true
+		if len(o.Args) == 0 {
+			return []any{}, true
+		}
+		return argument[[]any](o, 0)
 	case class{"collections", "OrderedDict"}, class{"builtins", "dict"}, class{"collections", "Counter"}:
 		if len(o.Args) == 0 {
 			return map[string]any{}, true
