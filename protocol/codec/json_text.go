@@ -131,8 +131,8 @@ var base64Pairs = func() (table [1 << 12]uint16) {
 	return table
 }()
 
-// appendBase64 is base64.StdEncoding.AppendEncode, six bytes at a time.
-func appendBase64(dst, data []byte) []byte {
+// AppendBase64 is base64.StdEncoding.AppendEncode, six bytes at a time.
+func AppendBase64(dst, data []byte) []byte {
 	dst = slices.Grow(dst, base64.StdEncoding.EncodedLen(len(data))+spareRoom)
 	out := dst[len(dst):cap(dst)]
 	for ; len(data) >= 8 && len(out) >= 8; data, out = data[6:], out[8:] {

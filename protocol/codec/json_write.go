@@ -125,7 +125,7 @@ func (w *jsonWriter) Bytes(data []byte) error {
 	if w.legacy {
 		return errLegacyBytes
 	}
-	return w.closeText(appendBase64(w.openText("base64"), data))
+	return w.closeText(AppendBase64(w.openText("base64"), data))
 }
 
 func (w *jsonWriter) Time(t time.Time) error {
