@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/celery-headroom/headroom/internal/amqplink"
+	"github.com/celery-headroom/headroom/internal/redislink"
+	"github.com/celery-headroom/headroom/internal/redisurl"
 	"github.com/celery-headroom/headroom/internal/transport"
 )
 
@@ -19,7 +21,10 @@ type brokerKind struct {
 	frameless bool
 }
 
-var rabbitMQ = brokerKind{open: amqplink.New, maxBodySize: 16 << 20}
+var (
+	rabbitMQ    = brokerKind{open: amqplink.New, maxBodySize: 16 << 20}
+	redisBroker = brokerKind{open: redislink.New, maxBodySize: 128 << 20, frameless: true}
+)
 
 var urlScheme = regexp.MustCompile(`^[\s;]*([A-Za-z+]{1,20})://`)
 
@@ -40,6 +45,9 @@ func brokerKindOf(url string) (brokerKind, error) {
 	switch strings.ToLower(match[1]) {
 	case "amqp", "amqps", "pyamqp", "pyamqps", "librabbitmq":
 		return rabbitMQ, nil
+	}
+	if redisurl.IsRedis(match[1] + "://") {
+		return redisBroker, nil
 	}
 	return brokerKind{}, fmt.Errorf("BrokerURL begins with %s://; it must begin with %s", match[1], schemes)
 }

@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-type dialFunc func(ctx context.Context) (net.Conn, error)
+// DialFunc opens a connection.
+type DialFunc func(ctx context.Context) (net.Conn, error)
 
-// deferringErrors hands go-redis a failed dial as a connection whose first use
+// Quietly hands go-redis a failed dial as a connection whose first use
 // fails. Told at once, go-redis would print the error to stderr and, after a
 // few, refuse to dial for a second.
-func (dial dialFunc) deferringErrors(ctx context.Context, _, _ string) (net.Conn, error) {
+func (dial DialFunc) Quietly(ctx context.Context, _, _ string) (net.Conn, error) {
 	conn, err := dial(ctx)
 	if err != nil {
 		return failedConn{dialError{err}}, nil //nolint:nilerr // the connection reports it

@@ -109,9 +109,9 @@ func (t *Target) ClientOptions() *redis.Options {
 	return opts
 }
 
-func quietOptions(dial dialFunc) *redis.Options {
+func quietOptions(dial DialFunc) *redis.Options {
 	return &redis.Options{
-		Dialer:                   dial.deferringErrors,
+		Dialer:                   dial.Quietly,
 		Protocol:                 2,
 		MaxRetries:               -1,
 		ContextTimeoutEnabled:    true,

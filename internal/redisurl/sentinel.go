@@ -172,3 +172,6 @@ func (c *masterConn) Close() error {
 	<-c.done
 	return nil
 }
+
+// HasSentinels reports whether the server is the master that Sentinels name.
+func (t *Target) HasSentinels() bool { return t.sentinel != nil }
