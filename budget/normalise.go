@@ -66,9 +66,6 @@ func checkHeaderName(name string) error {
 	if owner := protocol.HeaderOwner(name); owner != "" {
 		return fmt.Errorf("the header name %q is reserved by %s; choose another", name, owner)
 	}
-	if name == spill.Notice {
-		return fmt.Errorf("the header name %q is reserved by Headroom; choose another", name)
-	}
 	return protocol.CheckName("header name", name)
 }
 

@@ -35,7 +35,7 @@ func Decode(published amqp.Publishing) (*Message, error) {
 		m.TimeLimit, m.SoftTimeLimit = pair.duration("hard"), pair.duration("soft")
 	}
 	r.commonOptions(&m.Options)
-	for _, name := range []string{"lang", "retries", "replaced_task_nesting"} {
+	for _, name := range []string{"lang", "retries", "replaced_task_nesting", "stamps", "stamped_headers"} {
 		delete(table, name)
 	}
 	if *r.failure != nil {

@@ -65,14 +65,12 @@ func (m *Message) AppendArguments(dst []byte) ([]byte, error) {
 
 // AppendEmbed completes a body. A nil embed stands for one with no followers.
 func (m *Message) AppendEmbed(dst []byte, embed map[string]any) ([]byte, error) {
-	options := codec.Options{Legacy: m.Legacy, SortKeys: true}
-	if embed == nil {
-		return m.Serializer.AppendEmbed(dst, nil, options)
-	}
-	return m.Serializer.AppendEmbed(dst, embed, options)
+	// The tripwire is for newer workers, which may run beside 5.2 ones.
+	return m.Serializer.AppendEmbed(dst, embed, codec.Options{Legacy: m.Legacy, NotLegacy: SpillNotice, SortKeys: true})
 }
 
-var noTimeLimits any = []any{nil, nil}
+// Tasks index into these, so they are sent though they are empty.
+var noTimeLimits, noStamps any = []any{nil, nil}, amqp.Table{}
 
 // Properties writes Celery's own headers into table and returns the message's
 // properties, with table as their Headers and no body. A header is left out
@@ -90,6 +88,9 @@ func (m *Message) Properties(table amqp.Table, reprSize int) amqp.Publishing {
 	table["timelimit"] = noTimeLimits
 	if m.TimeLimit != 0 || m.SoftTimeLimit != 0 {
 		table["timelimit"] = []any{seconds(m.TimeLimit), seconds(m.SoftTimeLimit)}
+	}
+	if !m.Legacy {
+		table["stamps"] = noStamps
 	}
 	setText(table, "root_id", m.RootID)
 	setText(table, "parent_id", m.ParentID)

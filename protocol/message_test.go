@@ -41,7 +41,7 @@ func TestAPlainMessage(t *testing.T) {
 	want := amqp.Publishing{
 		Headers: amqp.Table{
 			"lang": "py", "task": "add", "id": "1", "root_id": "1", "origin": "gen1@host",
-			"argsrepr": "()", "kwargsrepr": "{}", "timelimit": []any{nil, nil},
+			"argsrepr": "()", "kwargsrepr": "{}", "timelimit": []any{nil, nil}, "stamps": amqp.Table{},
 		},
 		ContentType: "application/json", ContentEncoding: "utf-8", CorrelationId: "1", DeliveryMode: amqp.Persistent,
 		Body: []byte(`[[],{},{"callbacks":null,"chain":null,"chord":null,"errbacks":null}]`),

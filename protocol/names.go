@@ -5,6 +5,10 @@ import "strings"
 // SpillHeader is the header that points to values in a store or a stop link.
 const SpillHeader = "headroom"
 
+// SpillNotice is the text of the failure that a worker without the plug-in
+// records, and the name of the embed entry that can cause it.
+const SpillNotice = "this task needs the celery-headroom plug-in on the worker"
+
 // HeaderOwner says who else uses a header name, or returns "" if it is free
 // for users. A worker merges headers into task.request, so a user's header of
 // such a name would replace what Celery keeps there.
@@ -22,7 +26,7 @@ func HeaderOwner(name string) string {
 		return "Celery's task.request"
 	case "x-death", "x-delivery-count":
 		return "the broker"
-	case SpillHeader:
+	case SpillHeader, SpillNotice:
 		return "Headroom"
 	}
 	switch {

@@ -38,6 +38,8 @@ type jsonWriter struct {
 	walker pyvalue.Walker
 	buf    []byte
 	legacy bool
+	// exempt is Options.NotLegacy, if the options are Legacy.
+	exempt string
 	depth  int
 	// open has an entry for each dict that is being written.
 	open [pyvalue.MaxDepth + 2]struct{ size, envelopeKeys int }
@@ -52,6 +54,9 @@ var jsonWriters = sync.Pool{New: func() any {
 func newJSONWriter(dst []byte, o Options) *jsonWriter {
 	w := jsonWriters.Get().(*jsonWriter)
 	w.buf, w.depth, w.legacy, w.walker.SortKeys = dst, 0, o.Legacy, o.SortKeys
+	if w.exempt = ""; o.Legacy {
+		w.exempt = o.NotLegacy
+	}
 	return w
 }
 
@@ -101,6 +106,9 @@ func (w *jsonWriter) Text(text string) (err error) {
 func (w *jsonWriter) Key(key string) (err error) {
 	if key == typeKey || key == valueKey {
 		w.open[w.depth].envelopeKeys++
+	}
+	if w.exempt != "" && w.depth == 1 {
+		w.legacy = key != w.exempt
 	}
 	w.buf, err = appendQuoted(w.buf, key, ':')
 	return err

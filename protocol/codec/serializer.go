@@ -33,6 +33,8 @@ type Options struct {
 	// Legacy writes JSON as Celery 5.2 does: times, UUIDs and decimals are
 	// strings, and bytes are refused.
 	Legacy bool
+	// NotLegacy names an entry of the outermost dict to which Legacy does not apply.
+	NotLegacy string
 	// SortKeys writes Go maps in the order of their keys, so that equal values
 	// give equal bytes.
 	SortKeys bool

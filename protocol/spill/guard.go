@@ -14,7 +14,7 @@ import (
 // This file holds every form that leans on Celery's internals.
 
 // Notice is the text of the failure that a worker without the plug-in records.
-const Notice = "this task needs the celery-headroom plug-in on the worker"
+const Notice = protocol.SpillNotice
 
 // standIn is built into every worker, takes any arguments and does nothing.
 const standIn = "celery.accumulate"
@@ -32,20 +32,21 @@ func stopLink(inline []byte) *protocol.Signature {
 // GuardRetry adds to m's embed what makes a stock worker's retry a recorded
 // failure instead of a frame that the broker refuses.
 func GuardRetry(embed map[string]any, m *protocol.Message) {
-	// A worker copies these over the options of the retry.
+	// A worker copies its stamps over the options of the retry.
 	redirect := map[string]any{
 		"headers": map[string]any{"task": standIn},
 		"link":    []any{stopLink(nil)},
 	}
-	if m.Legacy {
-		redirect["exchange"], redirect["routing_key"] = m.Exchange, m.RoutingKey
-		if m.Exchange == "" {
-			redirect["exchange"], redirect["queue"] = nil, m.Queue
-		}
-		embed["delivery_info"] = redirect
-		return
-	}
 	embed["stamped_headers"], embed["stamps"] = []any{}, redirect
+	if m.Legacy {
+		// Celery 5.2 has no stamps, but does the same with its delivery_info.
+		delivery := maps.Clone(redirect)
+		delivery["exchange"], delivery["routing_key"] = m.Exchange, m.RoutingKey
+		if m.Exchange == "" {
+			delivery["exchange"], delivery["queue"] = nil, m.Queue
+		}
+		embed["delivery_info"] = delivery
+	}
 
 	// The tripwire is a value that py-amqp cannot write, so a task that forwards
 	// request.headers itself fails before a byte is sent.
@@ -92,6 +93,6 @@ func takeStopLink(call *protocol.Signature) ([]byte, error) {
 // dropGuard removes from headers what is not the user's.
 func dropGuard(headers map[string]any) {
 	maps.DeleteFunc(headers, func(name string, _ any) bool {
-		return name == Notice || protocol.HeaderOwner(name) != ""
+		return protocol.HeaderOwner(name) != ""
 	})
 }

@@ -79,15 +79,14 @@ def remove_retry_guard(fields: dict[str, Any]) -> bool:
 
     The guard for 5.2 has replaced ``delivery_info``, which is then left absent.
     """
-    if _is_guard(fields.get("delivery_info")):
+    in_delivery_info, in_stamps = _is_guard(fields.get("delivery_info")), _is_guard(fields.get("stamps"))
+    if in_delivery_info:
         del fields["delivery_info"]
-    elif _is_guard(fields.get("stamps")):
+    if in_stamps:
         fields["stamps"] = {name: stamp for name, stamp in fields["stamps"].items() if name not in ("headers", "link")}
         fields["stamped_headers"] = fields.get("stamped_headers") or None
         fields.pop(TEXT, None)
-    else:
-        return False
-    return True
+    return in_delivery_info or in_stamps
 
 
 def _is_guard(entry: Any) -> bool:
