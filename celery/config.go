@@ -134,6 +134,7 @@ func (c Config) complete(kind brokerKind) (Config, error) {
 	c.Queues, c.Middleware = slices.Clone(c.Queues), slices.Clone(c.Middleware)
 	c.Budget.Pinned = slices.Clone(c.Budget.Pinned)
 	c.Defaults.Headers = maps.Clone(c.Defaults.Headers)
+	c.Defaults.Link, c.Defaults.LinkError = slices.Clone(c.Defaults.Link), slices.Clone(c.Defaults.LinkError)
 	c.Defaults.inherit(&Task{Serializer: c.Serializer, Compression: c.Compression})
 
 	b := &c.Broker
@@ -179,6 +180,8 @@ func (c *Config) validateDefaults() error {
 		return errors.New("Defaults takes no Name, ID, Args or Kwargs")
 	case task.Queue != "" || task.Exchange != "" || task.RoutingKey != "":
 		return errors.New("Defaults takes no Queue, Exchange or RoutingKey; use DefaultQueue or Routes")
+	case slices.Contains(task.Link, nil) || slices.Contains(task.LinkError, nil):
+		return errors.New("Defaults has a nil Link or LinkError")
 	}
 	task.Name = "any task"
 	var call protocol.Signature

@@ -38,6 +38,8 @@ type outgoing struct {
 	result *Result
 	// pending is set for an asynchronous send.
 	pending *Pending
+	// embeds is set for a message of a canvas.
+	embeds embedCache
 	// published says that the message has been offered to the transport.
 	published bool
 	// argumentsEnd is where the part of body begins that depends on the plan.

@@ -2,6 +2,7 @@ package celery
 
 import (
 	"context"
+	"slices"
 
 	"github.com/celery-headroom/headroom/budget"
 	"github.com/celery-headroom/headroom/internal/transport"
@@ -13,6 +14,11 @@ import (
 func (o *outgoing) describe(ctx context.Context, task *Task) (err error) {
 	if err = o.resolve(ctx, task); err != nil {
 		return err
+	}
+	if len(o.task.Link)+len(o.task.LinkError) > 0 {
+		if err = o.link(ctx); err != nil {
+			return err
+		}
 	}
 	if o.result, err = o.client.expectResult(ctx, &o.message.Signature); err != nil {
 		return err
@@ -44,6 +50,9 @@ func (c *Client) resolve(ctx context.Context, task *Task, call *protocol.Signatu
 			return ctx, err
 		}
 		task.ID = id
+	}
+	if len(c.config.Middleware) > 0 {
+		task.Link, task.LinkError = slices.Clone(task.Link), slices.Clone(task.LinkError)
 	}
 	if ctx, err = c.runMiddleware(ctx, task); err != nil {
 		return ctx, err
@@ -120,7 +129,7 @@ func (o *outgoing) fit() (err error) {
 }
 
 func (o *outgoing) completeBody() error {
-	body, err := o.message.AppendEmbed(o.body[:o.argumentsEnd], o.plan.Embed)
+	body, err := o.appendEmbed(o.body[:o.argumentsEnd])
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,10 @@ import (
 // no deadline. Concurrent calls share the connection and the wait for confirms.
 //
 // The error is a *SendError, which matches ErrNotSent or ErrOutcomeUnknown: a
-// task that was on its way when ctx ended may still run. For a group that was
-// sent in part, it is a *BatchError.
+// task that was on its way when ctx ended may still run. Nothing of a canvas is
+// sent unless all of it is valid. If it starts with a group that was sent in
+// part, the error is a *BatchError, and comes with a Result whose Members are the
+// first tasks, nil where they failed.
 func (c *Client) Send(ctx context.Context, signature Signature) (*Result, error) {
 	switch signature := signature.(type) {
 	case Task:
@@ -20,6 +22,12 @@ func (c *Client) Send(ctx context.Context, signature Signature) (*Result, error)
 	case *Task:
 		if signature != nil {
 			return c.sendTask(ctx, signature)
+		}
+	case Canvas:
+		return c.sendCanvas(ctx, signature)
+	case *Canvas:
+		if signature != nil {
+			return c.sendCanvas(ctx, *signature)
 		}
 	}
 	return nil, invalid("", fmt.Errorf("got %v; want a Task, chain, group or chord that is not nil", reflect.TypeOf(signature)))

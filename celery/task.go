@@ -70,6 +70,14 @@ type Task struct {
 	// Delivery says whether the task is sent again after a lost connection.
 	Delivery Delivery
 
+	// Immutable keeps the result of the step before out of Args, as .si() does.
+	Immutable bool
+	// Link holds callbacks, which a worker sends with the task's result, and
+	// LinkError errbacks, which it calls if the task fails. A list that is empty
+	// but not nil turns inherited ones off. Callbacks get no default callbacks.
+	Link      []Signature
+	LinkError []Signature
+
 	// err is why a Definition could not make the task.
 	err error
 }
@@ -110,6 +118,13 @@ func (t *Task) inherit(lower *Task) {
 	t.Transient = cmp.Or(t.Transient, lower.Transient)
 	t.Delivery = cmp.Or(t.Delivery, lower.Delivery)
 	t.Headers = overlay(t.Headers, lower.Headers)
+	t.Immutable = t.Immutable || lower.Immutable
+	if t.Link == nil {
+		t.Link = lower.Link
+	}
+	if t.LinkError == nil {
+		t.LinkError = lower.LinkError
+	}
 	if t.err == nil {
 		t.err = lower.err
 	}
@@ -144,7 +159,7 @@ func (t *Task) lower(call *protocol.Signature) error {
 	if err != nil {
 		return err
 	}
-	*call = protocol.Signature{Task: t.Name, Args: t.Args, Kwargs: t.Kwargs, Options: protocol.Options{
+	*call = protocol.Signature{Task: t.Name, Args: t.Args, Kwargs: t.Kwargs, Immutable: t.Immutable, Options: protocol.Options{
 		ID: t.ID, RootID: t.RootID, ParentID: t.ParentID,
 		Queue: t.Queue, Exchange: t.Exchange, RoutingKey: t.RoutingKey,
 		Priority: t.Priority, Transient: t.Transient != nil && *t.Transient,
