@@ -2,7 +2,9 @@ package celery
 
 import (
 	"context"
+	"log/slog"
 	"os"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -13,33 +15,44 @@ import (
 
 var eventExchange = transport.Exchange{Name: protocol.EventExchange, Kind: amqp.ExchangeTopic, Durable: true}
 
-// announce tells monitors of a task that the broker has confirmed. It blocks
-// while the event is written. A lost event does not fail the send.
+// announce tells monitors of a task that the broker has confirmed. It does not
+// wait for the event's own confirm, which would cost a batch a round trip for
+// each task, and a lost event does not fail the send.
 func (c *Client) announce(ctx context.Context, m *protocol.Message) {
-	if !c.config.SendEvents {
-		return
-	}
+	owner := &eventOwner{c.logger, m.ID}
 	// Celery's event receiver reads JSON whatever its settings are.
-	err := c.broadcast(ctx, eventExchange, protocol.TaskSentRoutingKey, codec.JSON, m.SentEvent(os.Getpid()))
+	event, err := c.transient(codec.JSON, m.SentEvent(os.Getpid()))
+	if err == nil {
+		err = c.transport.Publish(ctx, &transport.Message{
+			Exchange: eventExchange.Name, RoutingKey: protocol.TaskSentRoutingKey, Broadcast: &eventExchange,
+			Publishing: event, Deadline: time.Now().Add(c.timeout), Owner: owner,
+		})
+	}
 	if err != nil {
-		c.logger.WarnContext(ctx, "task-sent event was not published", "task_id", m.ID, "error", err)
+		owner.Settle(err)
 	}
 }
 
-// broadcast publishes body as a transient message for whoever listens.
-func (c *Client) broadcast(ctx context.Context, to transport.Exchange, key string, serializer codec.Serializer, body map[string]any) error {
-	data, err := serializer.Append(nil, body, codec.Options{})
+// eventOwner logs the loss of an event.
+type eventOwner struct {
+	logger *slog.Logger
+	taskID string
+}
+
+func (o *eventOwner) Settle(err error) {
 	if err != nil {
-		return err
+		o.logger.Warn("task-sent event was not published", "task_id", o.taskID, "error", err)
 	}
-	ctx, cancel := c.bound(ctx)
-	defer cancel()
-	return c.transport.Broadcast(ctx, to, key, amqp.Publishing{
-		// A worker fails on a control message that has no header table.
+}
+
+// transient returns the message that carries an event or a control command.
+func (c *Client) transient(serializer codec.Serializer, body map[string]any) (amqp.Publishing, error) {
+	data, err := serializer.Append(nil, body, codec.Options{})
+	return amqp.Publishing{
 		Headers:         amqp.Table{"hostname": c.origin},
 		ContentType:     serializer.ContentType(),
 		ContentEncoding: serializer.ContentEncoding(),
 		DeliveryMode:    amqp.Transient,
 		Body:            data,
-	})
+	}, err
 }

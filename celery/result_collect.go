@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/celery-headroom/headroom/internal/backend"
 )
@@ -53,15 +54,17 @@ func (c *Client) Collect(ctx context.Context, results []*Result, out any) error 
 		plain = append(plain, i)
 		steps = append(steps, backend.Step{Ref: r.ref(), Wanted: true, Independent: true})
 	}
+	var canvases sync.WaitGroup
+	for _, i := range others {
+		canvases.Go(func() { errs[i] = results[i].Get(ctx, element(i)) })
+	}
 	for n, outcome := range c.waitForEach(ctx, steps) {
 		i := plain[n]
 		if errs[i] = asTaskError(outcome.Err); errs[i] == nil {
 			errs[i] = results[i].store(element(i), outcome.Value)
 		}
 	}
-	for _, i := range others {
-		errs[i] = results[i].Get(ctx, element(i))
-	}
+	canvases.Wait()
 
 	var failed bool
 	for i, err := range errs {

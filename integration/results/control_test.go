@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,7 +120,6 @@ func TestTerminate(t *testing.T) {
 			must(t, client.Control().Terminate(patient(t), "kill", result.ID))
 			taskError(t, result.Get(patient(t), nil), celery.ErrRevoked)
 			f.Worker.WaitLog(t, "Terminating "+result.ID)
-			must(t, os.WriteFile(filepath.Join(gate, "1"), nil, 0o600))
 			rig.Eventually(t, "the task to be gone", func() bool {
 				replies, err := client.Control().Limit(1).Inspect(patient(t), "query_task", map[string]any{"ids": []string{result.ID}})
 				return err == nil && len(replies) == 1 && reflect.DeepEqual(replies[0].Value, map[string]any{})
@@ -171,5 +170,27 @@ func TestTaskSentEvents(t *testing.T) {
 				t.Errorf("the monitor saw %+v", seen)
 			}
 		}
+	})
+}
+
+func TestRefusedEventsHarmNoTask(t *testing.T) {
+	t.Parallel()
+	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
+		vhost, user := pair.Vhost(t), rig.Name("user")
+		queue := vhost.Queue(t, nil)
+		vhost.Broker.API(t, "PUT", "/users/"+user, map[string]any{"password": "guest", "tags": ""})
+		defer vhost.Broker.API(t, "DELETE", "/users/"+user, nil)
+		vhost.Broker.API(t, "PUT", "/permissions/"+vhost.Name+"/"+user, map[string]any{"configure": ".*", "read": ".*", "write": "^amq.default$"})
+
+		client := open(t, celery.Config{BrokerURL: strings.Replace(vhost.URL, "guest", user, 1), SendEvents: true})
+		const tasks = 300
+		for range 3 {
+			_, err := client.SendBatch(patient(t), slices.Repeat([]celery.Task{{Name: "a", Queue: queue}}, tasks/3))
+			must(t, err)
+		}
+		if status, err := client.InspectQueue(patient(t), queue); err != nil || status.Messages != tasks {
+			t.Errorf("got %+v, %v; want %d messages", status, err, tasks)
+		}
+		must(t, client.Close(patient(t)))
 	})
 }

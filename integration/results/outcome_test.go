@@ -19,6 +19,7 @@ import (
 
 	"github.com/celery-headroom/headroom/celery"
 	"github.com/celery-headroom/headroom/integration/rig"
+	"github.com/celery-headroom/headroom/internal/backend"
 )
 
 func TestValues(t *testing.T) {
@@ -238,5 +239,34 @@ func TestIgnoredResult(t *testing.T) {
 		task := f.task("same", 1)
 		task.IgnoreResult = new(true)
 		wantError(t, send(t, open(t, f.config()), task).Get(patient(t), nil), celery.ErrResultUnavailable)
+	})
+}
+
+// Python sends these, and Celery leaves the last step of the second PENDING.
+func TestWaitEndsWithTheEarliestFailure(t *testing.T) {
+	t.Parallel()
+	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
+		site := siteOf(t, pair)
+		site.App.Run(t, `
+from celery import chord
+from rigapp import echo, fail
+def step(task, id):
+    return task.s().set(task_id=id)
+(step(fail, "a1") | step(echo, "a2") | step(echo, "a3")).delay()
+chord([step(fail, "b1")], step(echo, "b2").set(chain=[step(echo, "b3")])).delay()
+`)
+		results := backend.NewRedis(rig.OpenRedis(t, site.Backend.URL).Client, backend.Options{})
+		defer results.Close()
+		for _, canvas := range []string{"a", "b"} {
+			steps := make([]backend.Step, 3)
+			for i := range steps {
+				steps[i].ID, steps[i].Wanted = fmt.Sprint(canvas, i+1), i == 2
+			}
+			site.Backend.Wait(t, canvas+"2")
+			_, err := results.Wait(patient(t), steps)
+			if failure, ok := errors.AsType[*backend.Failure](err); !ok || failure.ID != canvas+"1" {
+				t.Errorf("canvas %s: got %v", canvas, err)
+			}
+		}
 	})
 }
