@@ -121,7 +121,11 @@ func (w *writer) BigInt(n *big.Int) error {
 func modulus(size int) *big.Int { return new(big.Int).Lsh(big.NewInt(1), uint(8*size)) }
 
 func (w *writer) Float(f float64) error {
-	w.buf = binary.BigEndian.AppendUint64(append(w.buf, opBinFloat), math.Float64bits(f))
+	bits := math.Float64bits(f)
+	if math.IsNaN(f) {
+		bits = 0x7ff8 << 48 // Python's own, so that every NaN gives the same bytes
+	}
+	w.buf = binary.BigEndian.AppendUint64(append(w.buf, opBinFloat), bits)
 	return nil
 }
 
