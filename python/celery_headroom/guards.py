@@ -11,6 +11,7 @@ from typing import Any, Mapping
 
 from .errors import BlobCorruptError
 from .pointer import HEADER, Pointer
+from .values import seal
 from .version import REQUEST_HAS_STAMPS
 
 TEXT = "this task needs the celery-headroom plug-in on the worker"
@@ -57,36 +58,36 @@ def is_stand_in(headers: Mapping[Any, Any]) -> bool:
 def retry_guard(headers: Mapping[str, Any], options: Mapping[str, Any], serializer: str) -> dict[str, Any]:
     """Return the embed entries that turn a stock worker's retry into a recorded failure."""
     overrides = {"headers": {"task": STAND_IN}, "link": [stop_link()]}
-    if not REQUEST_HAS_STAMPS:
-        exchange, key = options.get("exchange"), options.get("routing_key")
-        target = {"exchange": getattr(exchange, "name", exchange)} if exchange else {"exchange": None, "queue": key}
-        return {"delivery_info": {**target, "routing_key": key, **overrides}}
     guard: dict[str, Any] = {
         "stamped_headers": headers.get("stamped_headers") or [],
         "stamps": {**(headers.get("stamps") or {}), **overrides},
     }
+    if not REQUEST_HAS_STAMPS:  # Workers as old as this process ignore stamps.
+        exchange, key = options.get("exchange"), options.get("routing_key")
+        target = {"exchange": getattr(exchange, "name", exchange)} if exchange else {"exchange": None, "queue": key}
+        guard["delivery_info"] = {**target, "routing_key": key, **overrides}
     if serializer == "msgpack":
         from msgpack import Timestamp  # Optional, and present if it is the serializer.
 
         guard[TEXT] = Timestamp(_TRIPWIRE_SECONDS)
-    elif serializer in ("json", "pickle", "yaml"):
+    elif serializer == "json":
+        guard[TEXT] = seal(_TRIPWIRE_DATE)
+    elif serializer in ("pickle", "yaml"):
         guard[TEXT] = _TRIPWIRE_DATE
     return guard
 
 
-def remove_retry_guard(fields: dict[str, Any]) -> bool:
-    """Take the guard out of an embed dict or a request, and tell whether there was one.
+def remove_retry_guard(fields: dict[str, Any]) -> None:
+    """Take any guard out of an embed dict or a request.
 
     The guard for 5.2 has replaced ``delivery_info``, which is then left absent.
     """
-    in_delivery_info, in_stamps = _is_guard(fields.get("delivery_info")), _is_guard(fields.get("stamps"))
-    if in_delivery_info:
+    if _is_guard(fields.get("delivery_info")):
         del fields["delivery_info"]
-    if in_stamps:
+    if _is_guard(fields.get("stamps")):
         fields["stamps"] = {name: stamp for name, stamp in fields["stamps"].items() if name not in ("headers", "link")}
         fields["stamped_headers"] = fields.get("stamped_headers") or None
-        fields.pop(TEXT, None)
-    return in_delivery_info or in_stamps
+    fields.pop(TEXT, None)
 
 
 def _is_guard(entry: Any) -> bool:

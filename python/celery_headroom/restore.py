@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Callable, NamedTuple
@@ -15,6 +16,8 @@ from .stores import BlobSizeError
 from .version import JSON_HAS_ENVELOPES, REQUEST_HAS_HEADERS
 
 Tracer = Callable[..., Any]
+
+_COLLECT_FROM_SIZE = 16 << 20
 
 # Celery 5.2 would send the broker's headers back to it with a retry.
 _NOT_CUSTOM = names.CELERY if REQUEST_HAS_HEADERS else names.CELERY | names.BROKER
@@ -51,8 +54,8 @@ def restoring(task: Any, trace: Tracer) -> Tracer:
 
 def _trace_spilled(task: Any, trace: Tracer, task_id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
     note = request.pop(NOTE)
-    if guards.remove_retry_guard(request):
-        request.setdefault("delivery_info", note.delivery_info)
+    guards.remove_retry_guard(request)
+    request.setdefault("delivery_info", note.delivery_info)
     arrived = Arrival(task_id)
     if not note.stand_in:
         _gather_headers(request)
@@ -77,6 +80,8 @@ def _restore(settings: Settings, task_id: str, text: Any, request: dict[str, Any
     size = sum(blob.size for blob in parsed.blobs)
     if size > settings.max_restore_size:
         raise BlobSizeError(f"the spilled headers have {size} bytes; max_restore_size is {settings.max_restore_size}")
+    if size >= _COLLECT_FROM_SIZE:
+        gc.collect()  # A task that raised, as a retry does, left its headers in a reference cycle.
     callbacks, inline = guards.split_stop_link(request.get("callbacks"))
     restored, stored_names = pointer.unpack(parsed, inline, partial(blobs.fetch, settings))
     request["callbacks"] = callbacks

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 from celery_headroom.guards import STAND_IN, TEXT
-from celery_headroom.version import JSON_HAS_ENVELOPES
+from celery_headroom.version import JSON_HAS_ENVELOPES, REQUEST_HAS_STAMPS
 from harness import BIG, MemoryStore, Site
 
 from celery import Task, chain, chord, group, signals
@@ -192,6 +192,16 @@ def test_the_callers_headers_and_signatures_are_untouched(site):
     site.watch.apply_async(headers=headers, link=step)
     assert headers == {"context": BIG}
     assert step.options == {"headers": {"context": BIG}}
+
+
+@pytest.mark.skipif(not REQUEST_HAS_STAMPS, reason="Celery 5.2 has no stamps")
+def test_a_users_stamps_stay():
+    site = Site()
+    signature = site.watch.s(retries=1).set(headers={"context": BIG})
+    signature.stamp(batch="nightly")
+    signature.delay()
+    site.work()
+    assert [(run.stamps, run.stamped_headers) for run in site.runs] == [({"batch": "nightly"}, ["batch"])] * 2
 
 
 def test_a_users_shadow_stays():

@@ -55,7 +55,7 @@ def test_guards(case, monkeypatch):
     monkeypatch.setattr(guards, "REQUEST_HAS_STAMPS", not case["celery52"])
     embed = guards.retry_guard({}, case, "json")
     assert json.loads(values.dumps(embed)) == case["embed"]
-    assert guards.remove_retry_guard(embed)
+    guards.remove_retry_guard(embed)
     assert not any(embed.values())
 
 
