@@ -92,7 +92,6 @@ func pickledContext(t rig.T) (celery.Pickled, []byte) {
 func sendPlain(t rig.T, url string, header []byte) {
 	channel := rig.Channel(t, url)
 	check(t, channel.Confirm(false))
-	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
 	confirmation, err := channel.PublishWithDeferredConfirm("", "celery", true, false, amqp.Publishing{
 		ContentType: "application/json",
 		Headers:     amqp.Table{"task": "reports.render", "id": "plain", "context": header},
@@ -101,7 +100,8 @@ func sendPlain(t rig.T, url string, header []byte) {
 	if err == nil && confirmation.Wait() {
 		t.Fatalf("This broker took the header: its frame_max must be above the default.")
 	}
-	show("lost", "the broker closed the connection: %v", <-closed)
+	rig.Eventually(t, "the broker to close the connection", channel.IsClosed)
+	show("lost", "the broker closed the connection")
 }
 
 // receipt is what tasks.py returns.
@@ -130,14 +130,14 @@ func sendWithHeadroom(t rig.T, config celery.Config, header celery.Pickled) (rec
 	for _, move := range result.Budget.Moves {
 		show("moved", "header %q into the %s, which leaves a header frame of %s bytes", move.Name, move.To, commas(result.Budget.Size))
 	}
-	show("needs plug-in", "%s", result.Budget.Plugin)
+	show("plug-in needed", "%s", result.Budget.Plugin)
 
 	check(t, result.Get(ctx, &received))
 	return received
 }
 
 func show(label, format string, args ...any) {
-	fmt.Printf("   %-15s%s\n", label, fmt.Sprintf(format, args...))
+	fmt.Printf("   %-16s%s\n", label, fmt.Sprintf(format, args...))
 }
 
 func commas(n int) string {
