@@ -25,7 +25,7 @@ type deliveryTag struct {
 func appendEnvelope(dst []byte, m *transport.Message, tag deliveryTag) ([]byte, error) {
 	p := &m.Publishing
 	buf := append(dst, `{"body":"`...)
-	buf = base64.StdEncoding.AppendEncode(buf, p.Body)
+	buf = codec.AppendBase64(buf, p.Body)
 	buf, err := codec.JSON.Append(append(buf, `","headers":`...), map[string]any(p.Headers), codec.Options{})
 	if err != nil {
 		return dst, fmt.Errorf("headers travel as JSON on Redis: %w", err)

@@ -1,0 +1,102 @@
+package redisfaults_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/celery-headroom/headroom/celery"
+	"github.com/celery-headroom/headroom/integration/rig"
+)
+
+func TestRejectionsAndRecovery(t *testing.T) {
+	t.Parallel()
+	server, db := start(t)
+	client := newClient(t, celery.Config{BrokerURL: server.URL})
+	for _, c := range []struct {
+		reply       string
+		cause, cure []any
+	}{
+		{"OOM", []any{"config", "set", "maxmemory", 1}, []any{"config", "set", "maxmemory", 0}},
+		{"WRONGTYPE", []any{"set", "celery", "text"}, []any{"del", "celery"}},
+		{"NOREPLICAS", []any{"config", "set", "min-replicas-to-write", 1}, []any{"config", "set", "min-replicas-to-write", 0}},
+		{"READONLY", []any{"replicaof", "127.0.0.1", rig.FreePort(t)}, []any{"replicaof", "no", "one"}},
+	} {
+		check(t, db.Do(t.Context(), c.cause...).Err())
+		_, err := client.Send(t.Context(), task)
+		expectError(t, err, celery.ErrNotSent, celery.ErrRejected, c.reply)
+		check(t, db.Do(t.Context(), c.cure...).Err())
+		send(t, client, task)
+	}
+}
+
+func TestAccessRefused(t *testing.T) {
+	t.Parallel()
+	server, _ := start(t, "requirepass right-secret", "user ann on >ann-secret ~other* +@all", "user least on >least-secret ~celery* +ping +lpush")
+	for url, reply := range map[string]string{
+		"redis://%s":                  "NOAUTH",
+		"redis://:wrong-secret@%s":    "WRONGPASS",
+		"redis://ann:ann-secret@%s":   "NOPERM",
+		"redis://:right-secret@%s/99": "out of range",
+	} {
+		client := newClient(t, celery.Config{BrokerURL: fmt.Sprintf(url, server.Addr)})
+		_, err := client.Send(t.Context(), task)
+		expectError(t, err, celery.ErrNotSent, celery.ErrAccessRefused, reply)
+		_, err = client.Control().Ping(t.Context())
+		expectError(t, err, celery.ErrNotSent, celery.ErrAccessRefused, reply)
+	}
+	send(t, newClient(t, celery.Config{BrokerURL: "redis://least:least-secret@" + server.Addr}), task)
+
+	sentinel := startSentinel(t, server, "requirepass sentinel-secret")
+	_, err := newClient(t, celery.Config{BrokerURL: "sentinel://" + sentinel.Addr + "?master_name=main"}).Send(t.Context(), task)
+	expectError(t, err, celery.ErrNotSent, celery.ErrAccessRefused, "NOAUTH")
+}
+
+func TestOneBadTaskHarmsNoOther(t *testing.T) {
+	t.Parallel()
+	server, db := start(t, "proto-max-bulk-len 2mb")
+	check(t, db.Set(t.Context(), "text", "", 0).Err())
+	check(t, db.SAdd(t.Context(), "_kombu.binding.both", "key\x06\x16\x06\x16text", "key\x06\x16\x06\x16other").Err())
+	tasks := slices.Repeat([]celery.Task{task}, 12)
+	tasks[1].Queue = "text"
+	tasks[3].Args = []any{strings.Repeat("x", 2<<20)}
+	tasks[4].Args = []any{strings.Repeat("x", 1<<20)}
+	tasks[5].Headers = map[string]any{"h": map[string]any{"__type__": "unknown", "__value__": 1}}
+	tasks[7].Exchange = "unbound"
+	tasks[9].Exchange, tasks[9].RoutingKey = "both", "key"
+
+	client := newClient(t, celery.Config{BrokerURL: server.URL})
+	results, err := client.SendBatch(t.Context(), tasks)
+	failed, ok := errors.AsType[*celery.BatchError](err)
+	if !ok {
+		t.Fatalf("got %v", err)
+	}
+	expectError(t, failed.Errors[1], celery.ErrNotSent, celery.ErrRejected, "WRONGTYPE")
+	expectError(t, failed.Errors[3], celery.ErrNotSent, celery.ErrRejected, "proto-max-bulk-len")
+	expectError(t, failed.Errors[5], celery.ErrNotSent, celery.ErrNotSent, "__type__")
+	expectError(t, failed.Errors[7], celery.ErrNotSent, celery.ErrUnroutable, `"unbound"`)
+	expectError(t, failed.Errors[9], celery.ErrOutcomeUnknown, celery.ErrRejected, "WRONGTYPE") // one of its queues has it
+	ids := queued(t, db, "celery")
+	for _, i := range []int{0, 2, 4, 6, 8, 10, 11} {
+		if results[i] == nil || ids[results[i].ID] != 1 || len(ids) != 7 {
+			t.Errorf("task %d: %v; the queue holds %v", i, failed.Errors[i], ids)
+		}
+	}
+
+	check(t, db.SAdd(t.Context(), "_kombu.binding.unbound", "celery\x06\x16\x06\x16late").Err())
+	if id := send(t, client, tasks[7]).ID; queued(t, db, "late")[id] != 1 {
+		t.Error("a new binding went unseen")
+	}
+}
+
+func TestFanoutWithNoListenerIsUnroutable(t *testing.T) {
+	t.Parallel()
+	db := rig.RedisDB(t)
+	check(t, db.Client.SAdd(t.Context(), "_kombu.binding.all", "\x06\x16\x06\x16of-a-dead-worker").Err())
+	client := newClient(t, celery.Config{BrokerURL: db.URL, Queues: []celery.Queue{{Name: "all", ExchangeType: "fanout"}}})
+	_, err := client.Send(t.Context(), celery.Task{Name: "t", Queue: "all"})
+	expectError(t, err, celery.ErrNotSent, celery.ErrUnroutable, "no worker listens")
+	check(t, client.Control().Revoke(t.Context(), "an id"))
+}
