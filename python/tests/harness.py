@@ -68,13 +68,13 @@ class MemoryStore:
 class Site:
     """An app with its queue and worker. A ``frame_max`` of None is a broker like Redis."""
 
-    def __init__(self, store=None, *, frame_max=131072, plugin=True, config=None, **options):
+    def __init__(self, store=None, *, frame_max=131072, plugin=True, backend="cache+memory://", config=None, **options):
         class Transport(memory.Transport):
             if frame_max:
                 Channel, driver_type = FramedChannel, "amqp"
 
         Transport.frame_max = frame_max
-        self.app = Celery(backend="cache+memory://", set_as_current=False)
+        self.app = Celery(backend=backend, set_as_current=False)
         self.app.conf.update(broker_transport=Transport, accept_content=["json", "pickle", "msgpack"], **config or {})
         if plugin:
             celery_headroom.install(self.app, store, **options)

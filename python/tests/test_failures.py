@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import socket
 from hashlib import sha256
 
 import celery_headroom as headroom
@@ -10,6 +11,7 @@ from celery_headroom import blobs
 from celery_headroom.guards import TEXT
 from celery_headroom.version import JSON_HAS_ENVELOPES
 from harness import BIG, MemoryStore, Site
+from kombu.exceptions import OperationalError
 
 from celery import Celery, Task, chain
 
@@ -169,15 +171,27 @@ def test_a_retry_that_cannot_be_sent_is_a_recorded_failure():
     [
         ({"pinned": ["route"]}, {"route": BIG}, headroom.HeaderOverflowError, "'route' \\(250891 bytes"),
         ({"pinned": ["route"]}, {"route": float("nan")}, headroom.UnsupportedValueError, "'route'"),
+        ({"config": {"task_protocol": 1}}, {"context": BIG}, headroom.HeaderOverflowError, "'context'"),
+        ({}, {"headers": BIG}, headroom.HeaderOverflowError, "'headers'"),
         ({"max_body_size": 100_000}, {"context": BIG}, headroom.HeaderOverflowError, "use a store"),
     ],
-    ids=["pinned and large", "pinned NaN", "body"],
+    ids=["pinned and large", "pinned NaN", "protocol 1", "request.headers itself", "body"],
 )
 def test_what_cannot_fit_is_not_sent(options, headers, error, words):
     site = Site(**options)
     with pytest.raises(error, match=words):
         site.watch.apply_async(headers=headers)
     assert site.take() is None
+
+
+def test_a_broker_that_is_down_raises_what_it_does_without_the_plug_in():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        app = Celery(broker=f"amqp://127.0.0.1:{reserved.getsockname()[1]}", set_as_current=False)
+        headroom.install(app)
+        for retry in (False, True):
+            with pytest.raises(OperationalError):
+                app.send_task("any", headers={"context": BIG}, retry=retry, retry_policy={"max_retries": 1})
 
 
 def test_a_dict_that_looks_like_an_envelope_is_refused_where_it_would_be_read_as_one():

@@ -59,6 +59,15 @@ def test_a_value_that_no_table_carries_moves(value):
     assert store.calls == []
 
 
+def test_a_header_as_deep_as_go_sends(site):
+    value = "x" * 200_000
+    for _ in range(100):
+        value = {"k": value}
+    site.watch.apply_async(kwargs={"retries": 1}, headers={"context": value})
+    site.work()
+    assert [run.context == value for run in site.runs] == [True, True]
+
+
 def test_a_retry_keeps_bytes_that_are_also_text():
     site = Site()
     site.watch.apply_async(kwargs={"retries": 1})
@@ -184,6 +193,16 @@ def test_later_steps_get_their_headers(site, name):
     assert sum(run.get("context") == BIG for run in site.runs if not run.retries) == expected
     assert all(run.context == BIG for run in site.runs if run.retries)
     assert {site.app.AsyncResult(run.id).state for run in site.runs} == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_chord_body_that_waits_in_chord_unlock(tmp_path, stored):
+    site = Site(MemoryStore() if stored else None, backend=tmp_path.as_uri())
+    site.app.set_current()
+    result = chord([site.watch.s(), site.watch.s()], site.watch.s().set(headers={"context": BIG})).delay()
+    site.work()
+    assert "celery.chord_unlock" in [message.headers["task"] for message in site.delivered]
+    assert (result.result, site.runs[-1].context) == ("ran", BIG)
 
 
 def test_the_callers_headers_and_signatures_are_untouched(site):

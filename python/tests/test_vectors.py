@@ -1,7 +1,10 @@
 """Holds the plug-in to docs/spill-vectors.json, as budget/vectors_test.go holds the Go side."""
 
 import json
+import random
+import re
 from base64 import b64decode
+from hashlib import sha256
 from pathlib import Path
 
 import celery_headroom
@@ -78,3 +81,24 @@ def test_read(case):
         return
     with pytest.raises(getattr(celery_headroom, case["error"])):
         read(case["pointer"], stop_link, store)
+
+
+def test_a_mutated_message_raises_only_the_plug_ins_errors():
+    rng = random.Random(1)
+    pieces = ["null", "true", "-1", "1e999", "[]", "{}", '""', '"json"', '"\\ud800"', '{"__type__":[],"__value__":0}']
+
+    def mutate(text):
+        tokens = re.findall(r'"[^"]*"|\w+|.', text)
+        tokens[rng.randrange(len(tokens))] = rng.choice(pieces)
+        return "".join(tokens)
+
+    refused = 0
+    for _ in range(3000):
+        data = mutate('{"a":{"__type__":"uuid","__value__":{"hex":"' + "0" * 32 + '"}},"b":[1]}').encode()
+        blob = pointer.Blob(None, "json", None, len(data), sha256(data).hexdigest())
+        text = pointer.Pointer("task", True, [blob]).dumps()
+        try:
+            read(mutate(text) if rng.random() < 0.5 else text, guards.stop_link(data), {})
+        except celery_headroom.HeadroomError:
+            refused += 1
+    assert 1500 < refused < 3000
