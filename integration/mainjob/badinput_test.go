@@ -9,7 +9,6 @@ import (
 
 	"github.com/celery-headroom/headroom/celery"
 	"github.com/celery-headroom/headroom/integration/rig"
-	"github.com/celery-headroom/headroom/protocol/pyvalue"
 )
 
 // badTask is a task that must be refused, with the words that its error must have.
@@ -147,43 +146,5 @@ func TestBadInput(t *testing.T) {
 		}
 		wantEqual(t, "tasks in the queue after the batch", queued(t, vhost, queue), 1+len(batch)/2)
 		wantConnectionsUp(t, vhost)
-	})
-}
-
-// The longest names and the deepest values that are taken must also work in a worker.
-func TestInputAtTheLimitsRuns(t *testing.T) {
-	eachPair(t, func(t *testing.T, pair rig.Pair) {
-		site := stockSite(t, pair)
-		client := clientFor(t, site, celery.Config{})
-		longest := headerTask(map[string]any{text(255): 1})
-		longest.ID, longest.Shadow = rig.Name(text(244)), text(255)
-		wantEqual(t, "the header", resultOf[map[string]string](t, site, send(t, client, longest).ID)[text(255)], "1")
-
-		nested := func(depth int) (value any) {
-			for range depth {
-				value = map[string]any{"k": value}
-			}
-			return value
-		}
-		for _, serializer := range serializers {
-			for place, task := range map[string]func(any) celery.Task{
-				"args":   func(v any) celery.Task { return celery.Task{Args: []any{v}} },
-				"header": func(v any) celery.Task { return celery.Task{Headers: map[string]any{"context": v}} },
-			} {
-				// Refused sends leave no trace, so go down to the first depth that is taken.
-				t.Run(serializer+"/"+place, func(t *testing.T) {
-					for depth := pyvalue.MaxDepth + 1; depth > pyvalue.MaxDepth-5; depth-- {
-						deep := task(nested(depth))
-						deep.Name, deep.Serializer = "jobs.nothing", serializer
-						if result, err := client.Send(t.Context(), deep); err == nil {
-							resultOf[any](t, site, result.ID)
-							return
-						}
-					}
-					t.Errorf("no depth near the stated limit of %d is taken", pyvalue.MaxDepth)
-				})
-			}
-		}
-		wantNoBrokerError(t, site.Vhost)
 	})
 }

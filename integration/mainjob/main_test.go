@@ -38,11 +38,18 @@ func eachPair(t *testing.T, test func(t *testing.T, pair rig.Pair)) {
 }
 
 // stockSite returns the pair's worker without the plug-in, which tests share.
-// It reads the queues "celery" and "other".
+// It reads the queues "celery" and "other", and runs one task at a time in
+// Celery's default pool. The topic exchange "events" leads to "other" by "a.*".
 func stockSite(t *testing.T, pair rig.Pair) *rig.Site {
 	t.Helper()
 	return rig.Shared(t, "stock "+pair.String(), func(t rig.T) *rig.Site {
-		return pair.Start(t, rig.App{Modules: []string{"jobs"}}, rig.WorkerOptions{Queues: []string{"celery", "other"}})
+		site := pair.Start(t, rig.App{Modules: []string{"jobs"}}, rig.WorkerOptions{
+			Pool: "prefork", Concurrency: 1, Queues: []string{"celery", "other"},
+		})
+		channel := rig.Channel(t, site.Vhost.URL)
+		check(t, channel.ExchangeDeclare("events", "topic", true, false, false, false, nil))
+		check(t, channel.QueueBind("other", "a.*", "events", false, nil))
+		return site
 	})
 }
 

@@ -1,6 +1,7 @@
 package mainjob
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ func TestOptionsMatchApplyAsync(t *testing.T) {
 			task:   task{Args: []any{"secret"}, Kwargs: map[string]any{"key": "secret"}, ArgsRepr: "(***,)", KwargsRepr: "{***}"},
 			python: "args=('secret',), kwargs={'key': 'secret'}, argsrepr='(***,)', kwargsrepr='{***}'",
 		},
+		// Headroom moves this one, and Python just gets it into a frame.
+		{name: "moved header", task: task{Headers: map[string]any{"context": text(118_000), "tenant": "a"}}, python: "headers={'context': 'x' * 118000, 'tenant': 'a'}"},
 		{name: "transient", task: task{Transient: new(true)}, python: "delivery_mode=1"},
 		{
 			name:   "headers",
@@ -59,13 +62,7 @@ func TestOptionsMatchApplyAsync(t *testing.T) {
 		}
 	}
 
-	eachPair(t, func(t *testing.T, pair rig.Pair) {
-		site := stockSite(t, pair)
-		channel := rig.Channel(t, site.Vhost.URL)
-		check(t, channel.ExchangeDeclare("events", "topic", true, false, false, false, nil))
-		check(t, channel.QueueBind("other", "a.*", "events", false, nil))
-		compareWithPython(t, site, calls)
-	})
+	eachPair(t, func(t *testing.T, pair rig.Pair) { compareWithPython(t, stockSite(t, pair), calls) })
 }
 
 func TestWorkerHonoursOptions(t *testing.T) {
@@ -75,6 +72,7 @@ func TestWorkerHonoursOptions(t *testing.T) {
 
 		later := send(t, client, celery.Task{Name: "jobs.arguments", Countdown: time.Hour})
 		ignored := send(t, client, celery.Task{Name: "jobs.arguments", IgnoreResult: new(true)})
+		slow := send(t, client, celery.Task{Name: "rig.sleep", Args: []any{60}, SoftTimeLimit: 200 * time.Millisecond})
 		shadowed := send(t, client, celery.Task{Name: "jobs.observe", Shadow: "in.disguise"})
 		site.Backend.Wait(t, shadowed.ID)
 
@@ -82,6 +80,9 @@ func TestWorkerHonoursOptions(t *testing.T) {
 		site.Worker.WaitLog(t, "jobs.arguments["+later.ID+"] received")
 		site.Worker.WaitLog(t, "jobs.arguments["+ignored.ID+"] succeeded")
 		site.Worker.WaitLog(t, "in.disguise["+shadowed.ID+"] succeeded")
+		if meta := site.Backend.Wait(t, slow.ID); !strings.Contains(string(meta.Result), "SoftTimeLimitExceeded") {
+			t.Errorf("the task with a soft time limit is %s: %s", meta.Status, meta.Result)
+		}
 		wantEqual(t, "the task that is due in an hour", site.Backend.Meta(t, later.ID).Status, "PENDING")
 		wantEqual(t, "the task that ignores its result", site.Backend.Meta(t, ignored.ID).Status, "PENDING")
 	})

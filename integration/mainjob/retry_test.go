@@ -41,9 +41,13 @@ func wantRuns(t *testing.T, site *rig.Site, id, runs string) {
 	wantEqual(t, "runs of the task's body", site.Backend.Client.Get(t.Context(), "runs-"+id).Val(), runs)
 }
 
+func namesPlugin(meta rig.Meta) bool {
+	return meta.Status == "FAILURE" && strings.Contains(string(meta.Result), pluginName)
+}
+
 func wantFailureNamingPlugin(t *testing.T, site *rig.Site, id string) {
 	t.Helper()
-	if meta := site.Backend.Wait(t, id); meta.Status != "FAILURE" || !strings.Contains(string(meta.Result), pluginName) {
+	if meta := site.Backend.Wait(t, id); !namesPlugin(meta) {
 		t.Errorf("the task is %s: %.500s; want a failure that names %s", meta.Status, meta.Result, pluginName)
 	}
 }
@@ -57,6 +61,8 @@ func TestRetryOfSpilledTaskIsARecordedFailure(t *testing.T) {
 				"retry":         {Name: "jobs.retry", Headers: big},
 				"autoretry_for": {Name: "jobs.autoretry", Headers: big},
 				"other queue":   {Name: "jobs.retry", Headers: big, Queue: "other"},
+				"exchange":      {Name: "jobs.retry", Headers: big, Exchange: "events", RoutingKey: "a.b"},
+				"compressed":    {Name: "jobs.retry", Headers: big, Compression: "zstd"},
 				"retry(queue)":  {Name: "jobs.retry", Headers: big, Kwargs: map[string]any{"queue": "other"}},
 				"NaN":           {Name: "jobs.retry", Headers: map[string]any{"context": math.NaN()}},
 			} {

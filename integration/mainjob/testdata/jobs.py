@@ -97,5 +97,5 @@ def publish():
 
 
 @app.task(name="jobs.nothing")
-def nothing(*args):
+def nothing(*args, **kwargs):
     pass
