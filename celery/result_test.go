@@ -115,11 +115,11 @@ func TestResultBackendsThatOnlyPythonReads(t *testing.T) {
 	for url, want := range map[string]string{
 		"":                                 "not set",
 		"django-db":                        `"django-db"`,
-		" DB+sqlite:///results.db\n":       `"db+sqlite"`,
+		"DB+sqlite:///results.db":          `"db+sqlite"`,
 		"mongodb://ann:secret@localhost":   `"mongodb"`,
 		"redis:/ann:secret@localhost:6379": "neither redis://",
 	} {
-		b, err := openBackend(url, ResultOptions{}, nil)
+		b, err := openBackend(" "+url+"\n", ResultOptions{}, nil)
 		if err != nil {
 			t.Fatalf("%q: %v", url, err)
 		}

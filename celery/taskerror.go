@@ -57,7 +57,7 @@ func newTaskError(id string, state protocol.TaskState) *TaskError {
 
 // asTaskError turns the end of a failed step into a *TaskError.
 func asTaskError(err error) error {
-	if failure, ok := errors.AsType[*backend.Failure](err); ok {
+	if failure, ok := errors.AsType[*backend.StepError](err); ok {
 		return newTaskError(failure.ID, failure.State)
 	}
 	return err

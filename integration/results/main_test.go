@@ -111,7 +111,7 @@ func wantError(t testing.TB, err, want error) {
 }
 
 // taskError returns the *TaskError in err, which must be of that kind alone.
-func taskError(t testing.TB, err, kind error) *celery.TaskError {
+func taskError(t testing.TB, err, kind error) celery.TaskError {
 	t.Helper()
 	failure, ok := errors.AsType[*celery.TaskError](err)
 	if !ok {
@@ -122,5 +122,5 @@ func taskError(t testing.TB, err, kind error) *celery.TaskError {
 			t.Fatalf("got error %v, want one that matches %q alone", err, kind)
 		}
 	}
-	return failure
+	return *failure
 }

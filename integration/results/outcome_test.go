@@ -19,7 +19,6 @@ import (
 
 	"github.com/celery-headroom/headroom/celery"
 	"github.com/celery-headroom/headroom/integration/rig"
-	"github.com/celery-headroom/headroom/internal/backend"
 )
 
 func TestValues(t *testing.T) {
@@ -75,7 +74,7 @@ func TestFailure(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		client := open(t, f.config())
 		result := send(t, client, f.task("fail"))
-		got := *taskError(t, result.Get(patient(t), nil), celery.ErrTaskFailed)
+		got := taskError(t, result.Get(patient(t), nil), celery.ErrTaskFailed)
 		if !strings.Contains(got.Traceback, `raise QuotaError("over quota", 42)`) {
 			t.Errorf("traceback: %q", got.Traceback)
 		}
@@ -242,30 +241,22 @@ func TestIgnoredResult(t *testing.T) {
 	})
 }
 
-// Python sends these, and Celery leaves the last step of the second PENDING.
 func TestWaitEndsWithTheEarliestFailure(t *testing.T) {
-	t.Parallel()
-	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		site := siteOf(t, pair)
-		site.App.Run(t, `
-from celery import chord
-from rigapp import echo, fail
-def step(task, id):
-    return task.s().set(task_id=id)
-(step(fail, "a1") | step(echo, "a2") | step(echo, "a3")).delay()
-chord([step(fail, "b1")], step(echo, "b2").set(chain=[step(echo, "b3")])).delay()
-`)
-		results := backend.NewRedis(rig.OpenRedis(t, site.Backend.URL).Client, backend.Options{})
-		defer results.Close()
-		for _, canvas := range []string{"a", "b"} {
-			steps := make([]backend.Step, 3)
-			for i := range steps {
-				steps[i].ID, steps[i].Wanted = fmt.Sprint(canvas, i+1), i == 2
-			}
-			site.Backend.Wait(t, canvas+"2")
-			_, err := results.Wait(patient(t), steps)
-			if failure, ok := errors.AsType[*backend.Failure](err); !ok || failure.ID != canvas+"1" {
-				t.Errorf("canvas %s: got %v", canvas, err)
+	eachFlavour(t, func(t *testing.T, f flavour) {
+		client := open(t, f.config())
+		first, fail, next := f.task("same", 1), f.task("fail"), f.task("same")
+		canvases := []celery.Signature{celery.Chain(first, fail, next, next)}
+		if f.backend == "redis" {
+			// Celery records nothing for the step after the body.
+			canvases = append(canvases, celery.Chain(celery.Chord(celery.Group(first, fail), next), next))
+		}
+		for _, canvas := range canvases {
+			result := send(t, client, canvas)
+			for range 2 { // pushed, then stored
+				got := taskError(t, result.Get(patient(t), nil), celery.ErrTaskFailed)
+				if got.Type != "QuotaError" || got.TaskID != result.TaskIDs()[1] {
+					t.Errorf("got %v among %v", &got, result.TaskIDs())
+				}
 			}
 		}
 	})

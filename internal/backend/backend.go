@@ -28,15 +28,13 @@ type Backend interface {
 	SupportsChords() error
 	// SetChordSize tells the workers how many members a chord has.
 	SetChordSize(ctx context.Context, groupID string, n int) error
-	// SaveGroup stores a serialized result tree, as GroupResult.save does.
-	SaveGroup(ctx context.Context, groupID string, record []byte) error
 
 	// State returns the present state of a task.
 	State(ctx context.Context, task Ref) (protocol.TaskState, error)
 	// Follow calls see with the present state and after each change, until see
 	// returns false. It may miss a state that is soon replaced.
 	Follow(ctx context.Context, task Ref, see func(protocol.TaskState) bool) error
-	// Wait returns once every wanted step has succeeded, or with a *Failure once
+	// Wait returns once every wanted step has succeeded, or with a *StepError once
 	// any step has ended otherwise. Earlier steps come first in steps. Outcomes
 	// are at the steps' indexes; with an error they may be nil or incomplete.
 	Wait(ctx context.Context, steps []Step) ([]Outcome, error)
@@ -79,17 +77,17 @@ type Outcome struct {
 	Ended bool
 	// Value is the result of a wanted step that has succeeded.
 	Value any
-	// Err is a *Failure, or the reason why the result cannot be read.
+	// Err is a *StepError, or the reason why the result cannot be read.
 	Err error
 }
 
-// Failure is the end of a step that failed or was revoked.
-type Failure struct {
+// StepError is the end of a step that failed or was revoked.
+type StepError struct {
 	ID    string
 	State protocol.TaskState
 }
 
-func (f *Failure) Error() string {
+func (f *StepError) Error() string {
 	return fmt.Sprintf("task %s ended in %s", f.ID, f.State.Status)
 }
 

@@ -48,9 +48,6 @@ func (*Memory) SupportsChords() error { return nil }
 // SetChordSize keeps nothing, since no worker will count the members.
 func (*Memory) SetChordSize(context.Context, string, int) error { return nil }
 
-// SaveGroup keeps nothing, since no worker will read it.
-func (*Memory) SaveGroup(context.Context, string, []byte) error { return nil }
-
 // State implements Backend.
 func (m *Memory) State(_ context.Context, task Ref) (protocol.TaskState, error) {
 	return m.latest(task.ID).decode(m.Reader)

@@ -50,4 +50,3 @@ func (c chordless) SupportsChords() error {
 }
 
 func (c chordless) SetChordSize(context.Context, string, int) error { return c.SupportsChords() }
-func (c chordless) SaveGroup(context.Context, string, []byte) error { return c.SupportsChords() }

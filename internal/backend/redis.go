@@ -63,15 +63,7 @@ func (*redisBackend) Expect(string) *Slot                     { return nil }
 func (*redisBackend) SupportsChords() error                   { return nil }
 
 func (b *redisBackend) SetChordSize(ctx context.Context, groupID string, n int) error {
-	return b.set(ctx, b.groupPrefix+groupID+".s", n)
-}
-
-func (b *redisBackend) SaveGroup(ctx context.Context, groupID string, record []byte) error {
-	return b.set(ctx, b.groupPrefix+groupID, record)
-}
-
-func (b *redisBackend) set(ctx context.Context, key string, value any) error {
-	return b.do(ctx, func() error { return b.client.Set(ctx, key, value, b.opts.Expiry).Err() })
+	return b.do(ctx, func() error { return b.client.Set(ctx, b.groupPrefix+groupID+".s", n, b.opts.Expiry).Err() })
 }
 
 func (b *redisBackend) Forget(ctx context.Context, steps []Step) error {

@@ -51,7 +51,7 @@ func (t *tally) add(i int, r record) {
 			t.missing--
 		}
 	case protocol.IsFinal(state.Status):
-		t.fail(i, &Failure{ID: step.ID, State: state})
+		t.fail(i, &StepError{ID: step.ID, State: state})
 	}
 }
 

@@ -55,7 +55,7 @@ def text(self, size):
     return "x" * size
 
 
-def fail(self):
+def fail(self, *earlier):
     raise QuotaError("over quota", 42)
 
 
@@ -79,6 +79,9 @@ def progress(self, gate):
 def flaky(self):
     if not self.request.retries:
         raise self.retry(exc=QuotaError("try later"), countdown=0)
+    # Celery could otherwise store the first attempt's RETRY over this one's SUCCESS.
+    while isinstance(self.backend, RedisBackend) and self.backend.get_state(self.request.id) != "RETRY":
+        time.sleep(0.01)
     return self.request.retries
 
 
