@@ -22,8 +22,9 @@ const farewellTime = time.Second
 // connection is an open AMQP connection.
 type connection struct {
 	*amqp.Connection
-	socket  *socket
-	address string
+	socket    *socket
+	address   string
+	inquiries inquiries
 
 	closes    chan *amqp.Error
 	closeOnce sync.Once
@@ -65,6 +66,7 @@ func (n *node) dial(ctx context.Context) (*connection, error) {
 		return nil, failure
 	}
 	c := &connection{Connection: opened, socket: s, address: n.address, closes: opened.NotifyClose(make(chan *amqp.Error, 1))}
+	c.inquiries.open = map[string]*inquiry{}
 	return c, nil
 }
 
@@ -109,8 +111,8 @@ func (n *node) handshakeFailure(err, socketErr error) *transport.Error {
 	case errors.Is(err, amqp.ErrSASL):
 		failure.Kind = transport.ErrAccessRefused
 		failure.Err = fmt.Errorf("%s does not offer the login method %s", n.address, n.mechanism)
-	case socketErr == nil || errors.Is(socketErr, errSocketClosed):
-		failure.Err = fmt.Errorf("%s does not speak AMQP 0-9-1; check the port, and amqp:// against amqps://", n.address)
+	case socketErr == nil || errors.Is(socketErr, errSocketClosed) || errors.As(socketErr, new(tls.RecordHeaderError)):
+		failure.Err = fmt.Errorf("%s answers in another protocol; check the port, and amqp:// against amqps://", n.address)
 	default:
 		failure.Err = fmt.Errorf("handshake with %s: %w", n.address, socketErr)
 		if isTLSRefusal(socketErr) {

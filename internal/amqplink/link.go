@@ -80,7 +80,7 @@ func (l *link) InspectQueue(ctx context.Context, name string) (transport.QueueSt
 	}
 	return ask(ctx, l, func(c *connection) (transport.QueueStatus, error) {
 		queue, err := c.inspectQueue(name)
-		if isNotFound(err) && !isDown(err) {
+		if isNotFound(err) {
 			return transport.QueueStatus{}, nil
 		}
 		return transport.QueueStatus{Exists: err == nil, Messages: queue.Messages, Consumers: queue.Consumers}, err

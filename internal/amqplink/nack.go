@@ -57,9 +57,8 @@ func (s *session) findOutages(nacks []pending) map[string]*transport.Error {
 			continue
 		}
 		outages[queue] = nil
-		if _, err := s.inspectQueue(queue); isDown(err) {
-			reply := brokerReply(err)
-			outages[queue], some = &transport.Error{MaybeSent: true, Code: reply.Code, Text: reply.Reason}, true
+		if _, err := s.inspectQueue(queue); errors.Is(err, errQueueDown) {
+			outages[queue], some = &transport.Error{MaybeSent: true, Err: err}, true
 		}
 	}
 	if some {

@@ -3,7 +3,6 @@ package amqplink
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -42,11 +41,6 @@ func refusal(err error) *transport.Error {
 func isNotFound(err error) bool {
 	reply := brokerReply(err)
 	return reply != nil && reply.Code == amqp.NotFound
-}
-
-// isDown reports whether a queue exists, but its node or process does not answer.
-func isDown(err error) bool {
-	return isNotFound(err) && !strings.Contains(brokerReply(err).Reason, "- no queue '")
 }
 
 // unroutable returns the error for a message that the broker handed back.

@@ -15,13 +15,15 @@ const maxIdleBuffer = 1 << 20
 // lastWordsTime is how long reading goes on after a write has failed.
 const lastWordsTime = 100 * time.Millisecond
 
+// heartbeaterRest is small against the shortest heartbeat, of one second.
+const heartbeaterRest = 50 * time.Millisecond
+
 var errSocketClosed = errors.New("the connection was closed")
 
 // socket stands between amqp091-go and the network, above TLS.
 //
 // Its Write only copies. So one system call carries many messages, and a full
 // socket blocks nobody who holds a caller's message or one of amqp091-go's locks.
-// It has no SetReadDeadline, which amqp091-go would call after each frame.
 type socket struct {
 	stream net.Conn
 	tcp    net.Conn // Closing it never blocks, unlike closing a TLS stream.
@@ -69,6 +71,17 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.fail(err)
 	}
 	return n, err
+}
+
+// SetReadDeadline sets none, since the watchdog notices silence. It rests the
+// caller instead: amqp091-go's heartbeat goroutine, which every frame in either
+// direction would otherwise wake. Its heartbeats are that much later at worst.
+func (s *socket) SetReadDeadline(time.Time) error {
+	select {
+	case <-time.After(heartbeaterRest):
+	case <-s.life.Done():
+	}
+	return nil
 }
 
 // Write sends p in the background, unless the socket is corked.

@@ -1,6 +1,7 @@
 package amqplink
 
 import (
+	"errors"
 	"log/slog"
 	"time"
 
@@ -74,7 +75,7 @@ func (t *topology) declareRoute(r route) error {
 // its arguments, and is bound only if the message needs that.
 func (t *topology) declare(spec queueSpec, bind bool) error {
 	_, err := t.connection.inspectQueue(spec.name)
-	if isDown(err) {
+	if errors.Is(err, errQueueDown) {
 		return nil
 	}
 	if isNotFound(err) {
@@ -109,14 +110,6 @@ func (t *topology) tolerate(err error, event, queue string) error {
 	}
 	t.log.Warn(event, "queue", queue, "error", err)
 	return nil
-}
-
-func (c *connection) inspectQueue(name string) (queue amqp.Queue, err error) {
-	err = c.withChannel(func(channel *amqp.Channel) error {
-		queue, err = channel.QueueDeclarePassive(name, false, false, false, false, nil)
-		return err
-	})
-	return queue, err
 }
 
 func (c *connection) findExchange(name string) error {

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// steadyAfter is how long a session must last for its loss to count as a new
-// fault, which is answered at once, rather than as one more failed attempt.
-const steadyAfter = 200 * time.Millisecond
+// A session that confirms nothing and ends sooner than steadyAfter counts as one
+// more failed attempt, so the pauses go on growing.
+const steadyAfter = time.Second
 
 // dialRound is one try of every node.
 type dialRound struct {
@@ -41,11 +41,10 @@ func (e *Engine) run() {
 			return
 		}
 		failover.Lost(lost)
-		if time.Since(start) >= steadyAfter {
+		if e.confirmedAny.Swap(false) || time.Since(start) >= steadyAfter {
 			failover.Reset()
-		} else {
-			failover.Pause(e.life)
 		}
+		failover.Pause(e.life)
 	}
 }
 

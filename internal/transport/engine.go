@@ -20,11 +20,12 @@ type Engine struct {
 	maxCount int
 	maxBytes int
 
-	frameSize atomic.Int64
-	life      context.Context
-	end       context.CancelFunc
-	workers   sync.WaitGroup
-	wake      chan struct{}
+	frameSize    atomic.Int64
+	confirmedAny atomic.Bool // on the present session
+	life         context.Context
+	end          context.CancelFunc
+	workers      sync.WaitGroup
+	wake         chan struct{}
 
 	mu sync.Mutex
 	// A flight moves from waiting (for room) through queued to sent.
@@ -181,6 +182,10 @@ func (e *Engine) finish(f *Flight, failure *Error) {
 
 // Confirm settles flights that the broker has taken.
 func (e *Engine) Confirm(flights ...*Flight) {
+	if len(flights) == 0 {
+		return
+	}
+	e.confirmedAny.Store(true)
 	e.mu.Lock()
 	e.conclude(nil, flights...)
 }
