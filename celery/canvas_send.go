@@ -31,6 +31,10 @@ func (c *Client) sendCanvas(ctx context.Context, canvas Canvas) (*Result, error)
 	if err != nil {
 		return start.failure(c, &whole, firsts, err)
 	}
+	// As in Python, a group of one that is sent by itself adds no list to a list.
+	if len(whole.stages) == 1 && len(result.members) == 1 && result.members[0].group {
+		result.members, result.parents = result.members[0].members, result.members[0].parents
+	}
 	if len(firsts) > 0 {
 		result.Budget = firsts[0].Budget
 	}
