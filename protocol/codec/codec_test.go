@@ -40,16 +40,16 @@ func power(base, exponent int64) *big.Int {
 }
 
 func TestNames(t *testing.T) {
-	for name, want := range map[string]codec.Serializer{"": codec.JSON, "json": codec.JSON, " Pickle\n": codec.Pickle, "msgpack": codec.Msgpack} {
-		if got, err := codec.ParseSerializer(name); got != want || err != nil {
+	for name, want := range map[string]codec.Serializer{"": codec.JSON, "json": codec.JSON, "Pickle": codec.Pickle, "msgpack": codec.Msgpack} {
+		if got, err := codec.ParseSerializer(" " + name + "\n"); got != want || err != nil {
 			t.Errorf("ParseSerializer(%q) = %v, %v", name, got, err)
 		}
 		if got, err := codec.ForContentType(want.ContentType() + "; charset=utf-8"); got != want || err != nil {
 			t.Errorf("ForContentType of %v = %v, %v", want, got, err)
 		}
 	}
-	for name, want := range map[string]codec.Compression{"": codec.None, "gzip": codec.Zlib, "zlib": codec.Zlib, "zstd": codec.Zstd, "Zstandard ": codec.Zstd} {
-		if got, err := codec.ParseCompression(name); got != want || err != nil {
+	for name, want := range map[string]codec.Compression{"": codec.None, "gzip": codec.Zlib, "zlib": codec.Zlib, "zstd": codec.Zstd, "Zstandard": codec.Zstd} {
+		if got, err := codec.ParseCompression(name + " "); got != want || err != nil {
 			t.Errorf("ParseCompression(%q) = %v, %v", name, got, err)
 		}
 		if got, err := codec.CompressionForHeader(want.Header()); got != want || err != nil {

@@ -78,7 +78,8 @@ func trimComma(buf []byte) []byte {
 }
 
 func (w *jsonWriter) value(buf []byte) error {
-	w.buf = append(buf, ',')
+	buf = append(buf, ',')
+	w.buf = buf
 	return nil
 }
 
@@ -160,8 +161,8 @@ func (w *jsonWriter) UUID(id uuid.UUID) error {
 	if w.legacy {
 		return w.closeText(pyvalue.AppendUUID(w.openText("uuid"), id))
 	}
-	buf := append(w.buf, `{"`+typeKey+`":"uuid","`+valueKey+`":{"hex":"`...)
-	return w.value(append(hex.AppendEncode(buf, id[:]), `"}}`...))
+	w.buf = append(w.buf, `{"`+typeKey+`":"uuid","`+valueKey+`":{"hex":"`...)
+	return w.value(append(hex.AppendEncode(w.buf, id[:]), `"}}`...))
 }
 
 func (w *jsonWriter) Instance(module, class string) error { return errOnlyPickle(module, class) }

@@ -2,6 +2,7 @@ package pickle
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/big"
 	"strings"
@@ -44,14 +45,23 @@ func Unmarshal(data []byte) (v any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	machine := gopickle.NewUnpickler(bytes.NewReader(p.code))
-	machine.PersistentLoad = p.load
-	loaded, err := machine.Load()
+	loaded, err := p.run()
 	if err != nil {
 		return nil, fmt.Errorf("it is malformed: %.200s", err.Error())
 	}
 	c := converter{items: baseItems + itemsPerByte*len(data)}
 	return c.value(loaded, 0)
+}
+
+func (p *program) run() (_ any, err error) {
+	defer func() {
+		if recover() != nil { // as gopickle does on a key with no value
+			err = errors.New("an opcode has the wrong operands")
+		}
+	}()
+	machine := gopickle.NewUnpickler(bytes.NewReader(p.code))
+	machine.PersistentLoad = p.load
+	return machine.Load()
 }
 
 // converter turns gopickle's graph into a tree.

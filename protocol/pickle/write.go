@@ -57,13 +57,14 @@ var writers = sync.Pool{New: func() any {
 
 func newWriter(dst []byte, sortKeys bool) *writer {
 	w := writers.Get().(*writer)
-	w.buf = append(dst, opFrame, 0, 0, 0, 0, 0, 0, 0, 0)
+	w.buf = binary.LittleEndian.AppendUint64(append(dst, opFrame), 0) // finish fills in the length
 	w.frame, w.none, w.walker.SortKeys = len(w.buf), 0, sortKeys
 	return w
 }
 
 func (w *writer) finish(err error, last ...byte) ([]byte, error) {
-	buf := append(w.buf, last...)
+	buf := w.buf
+	buf = append(buf, last...)
 	binary.LittleEndian.PutUint64(buf[w.frame-8:], uint64(len(buf)-w.frame))
 	w.buf = nil
 	writers.Put(w)
@@ -163,11 +164,11 @@ func (w *writer) Time(t time.Time) error {
 	hour, minute, second := t.Clock()
 	micros := t.Nanosecond() / 1000
 	_, offset := t.Zone()
-	buf := append(w.buf, "cdatetime\ndatetime\n"...)
-	buf = append(buf, opShortBinBytes, 10, byte(year>>8), byte(year), byte(month), byte(day),
+	w.buf = append(w.buf, "cdatetime\ndatetime\n"...)
+	w.buf = append(w.buf, opShortBinBytes, 10, byte(year>>8), byte(year), byte(month), byte(day),
 		byte(hour), byte(minute), byte(second), byte(micros>>16), byte(micros>>8), byte(micros))
-	buf = append(buf, "cdatetime\ntimezone\ncdatetime\ntimedelta\n"...)
-	w.buf = appendInt(appendInt(appendInt(buf, 0), int64(offset)), 0)
+	w.buf = append(w.buf, "cdatetime\ntimezone\ncdatetime\ntimedelta\n"...)
+	w.buf = appendInt(appendInt(appendInt(w.buf, 0), int64(offset)), 0)
 	return w.put(opTuple3, opReduce, opTuple1, opReduce, opTuple2, opReduce)
 }
 

@@ -65,7 +65,7 @@ func assign(dst reflect.Value, v any, depth int) error {
 		if done, err := assignKnown(dst, v); done {
 			return err
 		}
-		if done, err := unmarshal(dst, v); done {
+		if done, err := unmarshal(dst, v); done || err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,6 @@ func assign(dst reflect.Value, v any, depth int) error {
 func unmarshal(dst reflect.Value, v any) (done bool, err error) {
 	switch target := dst.Addr().Interface().(type) {
 	case json.Unmarshaler:
-		done = true
 		defer recovered("UnmarshalJSON", &err)
 		data, err := json.Marshal(forJSON(v))
 		if err != nil {
@@ -101,7 +100,6 @@ func unmarshal(dst reflect.Value, v any) (done bool, err error) {
 		if _, isInt := v.(int64); !ok || isInt && (dst.CanInt() || dst.CanUint()) {
 			return false, nil
 		}
-		done = true
 		defer recovered("UnmarshalText", &err)
 		return true, target.UnmarshalText([]byte(text))
 	}

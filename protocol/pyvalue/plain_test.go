@@ -101,7 +101,7 @@ type (
 		Named   inner `json:"named"`
 		A       string
 		Skipped int       `json:"-"`
-		Dash    int       `json:"-,"`
+		Dash    int       `json:"-,"` //nolint:staticcheck // the name "-" is the case under test
 		Empty   []int     `json:",omitempty"`
 		Count   int       `json:"count,omitempty"`
 		Zero    inner     `json:"zero,omitzero"`
@@ -191,7 +191,7 @@ func TestErrorsNameThePart(t *testing.T) {
 		"PythonValue panicked: boom":  valuer(func() (any, error) { panic("boom") }),
 		"MarshalJSON panicked: boom":  viaJSON(func() ([]byte, error) { panic("boom") }),
 		"MarshalText panicked: boom":  viaText(func() ([]byte, error) { panic("boom") }),
-		"the unexported field":        hidden{},
+		"the unexported field":        hidden{stamp(moment)},
 		`["a b"].State: a chan bool `: dict{"a b": pyvalue.Object{Module: "m", Class: "C", State: make(chan bool)}},
 	} {
 		_, err := pyvalue.Plain(list{dict{"user": &user{list{0, 1, 2, value}}}})
