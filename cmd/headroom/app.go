@@ -135,25 +135,25 @@ func (a *app) remark(format string, args ...any) {
 	}
 }
 
-// taskError is a failure that came after the task was sent.
-type taskError struct {
+// sentError is a failure that came after the task was sent.
+type sentError struct {
 	id string
 	error
 }
 
-func (e *taskError) Unwrap() error { return e.error }
+func (e *sentError) Unwrap() error { return e.error }
 
 func (a *app) report(err error) {
 	code := exit.Of(err)
 	failure := map[string]any{"kind": code.Error(), "exit_code": int(code)}
 	message := screen.Cause(err)
-	if send, ok := errors.AsType[*celery.SendError](err); ok && send.MaybeSent && send.TaskID != "" {
-		failure["id"], message = send.TaskID, "task "+send.TaskID+" may have been sent: "+message
-	} else if sent, ok := errors.AsType[*taskError](err); ok {
-		failure["id"] = sent.id
-	}
 	if code == exit.Interrupted {
 		message = "interrupted"
+	}
+	if sent, ok := errors.AsType[*sentError](err); ok {
+		failure["id"], message = sent.id, "task "+sent.id+" was sent; "+message
+	} else if send, ok := errors.AsType[*celery.SendError](err); ok && send.MaybeSent && send.TaskID != "" {
+		failure["id"], message = send.TaskID, "task "+send.TaskID+" may have been sent: "+message
 	}
 	// Cobra lays its suggestions out in lines.
 	message = strings.NewReplacer("; ; Did you mean this?; \t", "; did you mean ", "; \t", " or ").Replace(strings.TrimSuffix(message, "; "))

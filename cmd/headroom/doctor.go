@@ -1,12 +1,15 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/celery-headroom/headroom/celery"
 	"github.com/celery-headroom/headroom/cmd/headroom/internal/doctor"
 	"github.com/celery-headroom/headroom/cmd/headroom/internal/exit"
+	"github.com/celery-headroom/headroom/protocol/codec"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -36,7 +39,17 @@ store. It exits with 1 if it finds a problem.`,
 				return err
 			}
 			defer closeClient(client)
-			exam := doctor.Exam{Client: client, Config: config, Queues: queues, Control: c.control(client), Timeout: config.Timeout}
+			exam := doctor.Exam{Client: client, Config: config, Queues: queues, Controls: []celery.Control{c.control(client)}, Timeout: config.Timeout}
+			// A worker that does not accept the serializer drops a ping in it too, so JSON is tried first.
+			if serializer, _ := codec.ParseSerializer(config.Serializer); serializer != codec.JSON {
+				config.Serializer = codec.JSON.String()
+				plain, err := newClient(config)
+				if err != nil {
+					return err
+				}
+				defer closeClient(plain)
+				exam.Controls = slices.Insert(exam.Controls, 0, c.control(plain))
+			}
 			if url := c.storeURL(); url != "" {
 				exam.Store, exam.StoreErr = openExistingStore(ctx, url)
 			}

@@ -107,7 +107,7 @@ func latestState(ctx context.Context, result *celery.Result, w waiting) (celery.
 func (a *app) showResult(ctx context.Context, result *celery.Result, w waiting, document map[string]any) error {
 	state, err := latestState(ctx, result, w)
 	if err != nil {
-		return exit.Unavailable.Wrap(&taskError{result.ID, fmt.Errorf("cannot read the result: %w", err)})
+		return exit.Unavailable.Wrap(fmt.Errorf("cannot read the result: %w", err))
 	}
 	if document["state"] = state.Name; !state.DoneAt.IsZero() {
 		document["done_at"] = state.DoneAt

@@ -91,15 +91,31 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 	if err != nil {
 		return err
 	}
+	return afterSend(result.ID, a.showSent(ctx, result, s.waiting))
+}
+
+// afterSend keeps a script from taking a later failure for a task that was not sent.
+func afterSend(id string, err error) error {
+	if _, said := errors.AsType[exit.Code](err); said {
+		return err
+	}
+	code := exit.Of(err)
+	if code != exit.Interrupted {
+		code = exit.NoAnswer
+	}
+	return code.Wrap(&sentError{id, err})
+}
+
+func (a *app) showSent(ctx context.Context, result *celery.Result, w waiting) error {
 	for _, move := range result.Budget.Moves {
 		a.remark("The header %s (%s) moved into the %s.", move.Name, screen.Count(move.Size, "byte"), move.To)
 	}
 	document := map[string]any{"id": result.ID, "budget": result.Budget}
-	if !s.waits() {
+	if !w.waits() {
 		return a.show(exit.OK, document, screen.Line(result.ID)+"\n")
 	}
 	a.remark("%s", result.ID)
-	return a.showResult(ctx, result, s.waiting, document)
+	return a.showResult(ctx, result, w, document)
 }
 
 // sendConfig refuses a wait that could only fail after the task is sent.

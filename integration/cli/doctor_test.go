@@ -53,8 +53,8 @@ func TestDoctorWithAStockWorker(t *testing.T) {
 	got.want(t, "queue.missing", "problem", "-Q typo")
 	got.want(t, "backend.workers", "warning", s.backend.URL)
 
-	// The worker discards even the ping.
-	s.shell.doctor(t, 0, "--serializer=msgpack", "--within=0.2").want(t, "worker.none", "warning", "not accept msgpack")
+	s.doctor(t, 1, "--serializer=msgpack").want(t, "worker.serializer", "problem", "would discard a task in msgpack")
+	s.shell.doctor(t, 0, "--control-exchange=other", "--within=0.1").want(t, "worker.none", "warning", "Queues have consumers")
 }
 
 func TestDoctorWithAnOldWorkerAndAStore(t *testing.T) {

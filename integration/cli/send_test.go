@@ -146,6 +146,8 @@ func TestSendWithoutAWorker(t *testing.T) {
 	if got := waiting(t, vhost, "new"); got != 1 {
 		t.Errorf("%d tasks are queued, want 1", got)
 	}
+	down := fmt.Sprintf("redis://127.0.0.1:%d", rig.FreePort(t))
+	contains(t, sh.run(t, 6, "send", "t", "--queue", "new", "--id", "x", "--wait", "--result-backend", down).stderr, "task x was sent; cannot read the result")
 	contains(t, sh.run(t, 6, "inspect", "ping", "--within", "0.1").stderr, "no worker replied")
 	contains(t, sh.run(t, 6, "revoke", "some-id", "--within", "0.1", "--json").stdout, `"kind":"no_answer"`)
 }

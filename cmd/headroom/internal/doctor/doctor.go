@@ -33,8 +33,8 @@ type Exam struct {
 	StoreErr error
 	// Queues must have consumers. If there are none, the default queue should.
 	Queues []string
-	// Control reaches the workers.
-	Control celery.Control
+	// Controls are ways to reach the workers, which are tried until one gets a reply.
+	Controls []celery.Control
 	// Timeout bounds the checks of the result backend and of the store.
 	Timeout time.Duration
 

@@ -84,13 +84,19 @@ var questions = []struct {
 }
 
 func (e *Exam) findWorkers(ctx context.Context) []*worker {
-	names, err := e.Control.Ping(ctx)
-	if err != nil {
-		e.brokerFailed(err)
+	for _, control := range e.Controls {
+		names, err := control.Ping(ctx)
+		if err != nil {
+			e.brokerFailed(err)
+		}
+		if len(names) > 0 {
+			return interview(ctx, control, names)
+		}
 	}
-	if len(names) == 0 {
-		return nil
-	}
+	return nil
+}
+
+func interview(ctx context.Context, control celery.Control, names []string) []*worker {
 	workers := make([]*worker, len(names))
 	for i, name := range names {
 		workers[i] = &worker{name: name}
@@ -99,7 +105,7 @@ func (e *Exam) findWorkers(ctx context.Context) []*worker {
 	for _, question := range questions {
 		asking.Go(func() {
 			// A reply that is missing shows as a worker that was not fully checked.
-			replies, _ := e.Control.To(names...).Inspect(ctx, question.command, question.arguments)
+			replies, _ := control.To(names...).Inspect(ctx, question.command, question.arguments)
 			for _, reply := range replies {
 				if i, found := slices.BinarySearch(names, reply.Worker); found {
 					question.read(workers[i], reply)
