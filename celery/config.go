@@ -90,8 +90,8 @@ type BrokerOptions struct {
 	// where the headers count too.
 	MaxBodySize int
 	// MaxInFlight and MaxInFlightBytes bound the tasks that await their confirm;
-	// further sends wait. Zero means 4,096 tasks, and 64 MiB or the largest
-	// message, whichever is more.
+	// further sends wait. Zero means 4,096 tasks and 64 MiB. A larger message
+	// travels alone.
 	MaxInFlight      int
 	MaxInFlightBytes int
 
@@ -141,7 +141,7 @@ func (c Config) complete(kind brokerKind) (Config, error) {
 	b.Heartbeat = cmp.Or(b.Heartbeat, defaultHeartbeat)
 	b.MaxBodySize = cmp.Or(b.MaxBodySize, kind.maxBodySize)
 	b.MaxInFlight = cmp.Or(b.MaxInFlight, defaultInFlight)
-	b.MaxInFlightBytes = cmp.Or(b.MaxInFlightBytes, max(defaultInFlightBytes, b.MaxBodySize, b.MaxBodySize+transport.DefaultFrameSize))
+	b.MaxInFlightBytes = cmp.Or(b.MaxInFlightBytes, defaultInFlightBytes)
 	return c, c.validate()
 }
 

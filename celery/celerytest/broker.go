@@ -27,6 +27,10 @@ func (b *broker) Publish(ctx context.Context, m *transport.Message) error {
 	if err := ctx.Err(); err != nil {
 		return &transport.Error{TaskID: m.TaskID, Err: err}
 	}
+	if m.Broadcast != nil {
+		m.Owner.Settle(nil) // an event, which nobody hears
+		return nil
+	}
 	task, err := b.decode(ctx, m)
 	if err != nil {
 		return &transport.Error{TaskID: m.TaskID, Kind: transport.ErrRejected, Err: err}

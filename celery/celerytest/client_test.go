@@ -63,7 +63,7 @@ func TestATaskIsRecordedAsAWorkerSeesIt(t *testing.T) {
 	type session struct {
 		Notes string `json:"notes"`
 	}
-	client := newClient(t, celery.Config{Budget: budget.Policy{Store: &storetest.Memory{}}})
+	client := newClient(t, celery.Config{SendEvents: true, Budget: budget.Policy{Store: &storetest.Memory{}}})
 	client.SetFrameSize(8192)
 	want := session{strings.Repeat("x", 10_000)}
 	result := send(t, client, celery.Task{
