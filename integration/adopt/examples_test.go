@@ -74,7 +74,7 @@ func TestTheExamplesRun(t *testing.T) {
 	checks := map[string]func(*testing.T, deployment, string){
 		"bigheader":   prints("header context went into the body", mainJobAnswer),
 		"store":       prints("part 0: 20000000 bytes after a retry", "part 2: 20000000"),
-		"pipeline":    prints("PIPELINE"),
+		"pipeline":    prints("the: 3\na: 2\nresult: 2\n"),
 		"httpservice": servesAndShutsDown,
 	}
 	programs := t.TempDir()

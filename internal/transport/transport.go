@@ -72,7 +72,7 @@ type Message struct {
 	// Deadline is when the transport gives up. It is never zero.
 	Deadline time.Time
 	Owner    Owner
-	// Broadcast is set by Engine.Broadcast on a message that nobody has to receive.
+	// Broadcast is set on a message that nobody has to receive.
 	Broadcast *Exchange
 
 	flight    *Flight
