@@ -45,14 +45,19 @@ def value_size(value: Any) -> int:
     if isinstance(value, int):
         return 5 if abs(value) <= _INT32_MAX else 9
     if isinstance(value, dict):
-        return 5 + entries_size(value)
+        # Not entries_size, whose frames would exhaust the stack on a deep value.
+        return 5 + sum(map(_key_size, value)) + sum(map(value_size, value.values()))
     if isinstance(value, (list, tuple)):
         return 5 + sum(map(value_size, value))
     return 6 if isinstance(value, Decimal) else 9
 
 
 def entry_size(name: Any, value: Any) -> int:
-    return 1 + (len(name) if isinstance(name, bytes) else text_size(str(name))) + value_size(value)
+    return _key_size(name) + value_size(value)
+
+
+def _key_size(name: Any) -> int:
+    return 1 + (len(name) if isinstance(name, bytes) else text_size(str(name)))
 
 
 def entries_size(headers: Mapping[Any, Any]) -> int:

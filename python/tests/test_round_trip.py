@@ -59,9 +59,9 @@ def test_a_value_that_no_table_carries_moves(value):
     assert store.calls == []
 
 
-def test_a_header_as_deep_as_go_sends(site):
-    value = "x" * 200_000
-    for _ in range(100):
+@pytest.mark.parametrize("value", ["x" * 200_000, b"\xff"], ids=["large", "small"])
+def test_a_header_as_deep_as_go_sends(site, value):
+    for _ in range(198):
         value = {"k": value}
     site.watch.apply_async(kwargs={"retries": 1}, headers={"context": value})
     site.work()
