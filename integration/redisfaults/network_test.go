@@ -114,6 +114,26 @@ func TestCutConnectionsLoseNoAcknowledgedTask(t *testing.T) {
 	}
 }
 
+// Two senders take turns at being alone, while the server drops them.
+func TestKilledConnectionsNeverDoubleAnAtMostOnceTask(t *testing.T) {
+	t.Parallel()
+	server, db := start(t)
+	l := startLoad(t, newClient(t, celery.Config{BrokerURL: server.URL, Defaults: celery.Task{Delivery: celery.AtMostOnce}}), 2, 0)
+	for range 6 {
+		l.awaitAcks(t, 300)
+		check(t, db.ClientKillByFilter(t.Context(), "type", "normal").Err())
+	}
+	l.awaitAcks(t, 300)
+	l.stop()
+	ids := queued(t, db, "celery")
+	for id, outcome := range l.outcomes.Range {
+		err, _ := outcome.(error)
+		if copies := ids[id.(string)]; copies > 1 || (err != nil || copies == 0) && !errors.Is(err, celery.ErrOutcomeUnknown) {
+			t.Fatalf("task %s is queued %d times after: %v", id, copies, err)
+		}
+	}
+}
+
 func TestSilentServer(t *testing.T) {
 	t.Parallel()
 	db := rig.RedisDB(t)
@@ -134,6 +154,40 @@ func TestSilentServer(t *testing.T) {
 	send(t, client, task)
 	if ids := queued(t, db.Client, "celery"); len(ids) != 3 || ids["once"] != 1 {
 		t.Errorf("the queue holds %v", ids)
+	}
+}
+
+// A lone sender reads its own reply, and must still be able to leave.
+func TestSenderLeavesAStalledServer(t *testing.T) {
+	t.Parallel()
+	server, db := start(t)
+	client := newClient(t, celery.Config{BrokerURL: server.URL + "?socket_timeout=3600", Defaults: celery.Task{Delivery: celery.AtMostOnce}})
+	for _, cause := range []error{context.Canceled, context.DeadlineExceeded} {
+		for range 20 {
+			send(t, client, task)
+		}
+		check(t, db.Do(t.Context(), "client", "pause", 3_600_000, "write").Err())
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		left := make(chan error)
+		go func() {
+			_, err := client.Send(ctx, task)
+			left <- err
+		}()
+		rig.Eventually(t, "the push", func() bool {
+			return ctx.Err() != nil || strings.Contains(db.Info(t.Context(), "clients").Val(), "blocked_clients:1")
+		})
+		behind, err := client.SendAsync(t.Context(), task)
+		check(t, err)
+		if errors.Is(cause, context.Canceled) {
+			cancel()
+		}
+		<-ctx.Done()
+		expectError(t, <-left, celery.ErrOutcomeUnknown, ctx.Err(), "")
+		check(t, db.Do(t.Context(), "client", "unpause").Err())
+		if _, err := behind.Wait(t.Context()); err != nil || queued(t, db, "celery")[behind.ID] != 1 {
+			t.Errorf("the task behind it: %v", err)
+		}
 	}
 }
 

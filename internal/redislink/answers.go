@@ -25,8 +25,9 @@ func (s *session) exchange(b *batch) {
 		}
 		return
 	}
-	before := s.connection.socket.written
+	before, start := s.connection.socket.written, time.Now()
 	err := b.exec(s.connection)
+	s.roundTrip = time.Since(start)
 	wrote := s.connection.socket.written > before
 	if !s.endIfBroken(err) {
 		err = nil // Each command has its own.

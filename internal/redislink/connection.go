@@ -4,21 +4,15 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/celery-headroom/headroom/internal/redisurl"
 )
 
-const (
-	writeBuffer = 64 << 10
-	// piece is how much may be written in one timeout.
-	piece = 1 << 20
-)
+const writeBuffer = 64 << 10
 
 var errHungUp = errors.New("the server closed the connection")
 
@@ -72,49 +66,3 @@ func (c *connection) close() {
 	_ = c.Close()
 }
 
-// socket times out when nothing moves, rather than when a large message is slow.
-type socket struct {
-	net.Conn
-	timeout time.Duration
-	written int64
-	// Moving a deadline is not free, so it stays while most of it is left.
-	renewAt time.Time
-}
-
-func (s *socket) extend() {
-	if now := time.Now(); now.After(s.renewAt) {
-		s.renewAt = now.Add(s.timeout / 16)
-		_ = s.Conn.SetDeadline(s.renewAt.Add(s.timeout)) // it fails only if the next step does
-	}
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	s.extend()
-	return s.Conn.Read(p)
-}
-
-func (s *socket) Write(p []byte) (total int, _ error) {
-	for part := range slices.Chunk(p, piece) {
-		s.extend()
-		n, err := s.Conn.Write(part)
-		s.written += int64(n)
-		if total += n; err != nil {
-			return total, err
-		}
-	}
-	return total, nil
-}
-
-// go-redis clears the deadlines before it looks at an idle connection.
-func (s *socket) SetDeadline(time.Time) error      { s.extend(); return nil }
-func (s *socket) SetReadDeadline(time.Time) error  { return nil }
-func (s *socket) SetWriteDeadline(time.Time) error { return nil }
-
-// checkableSocket lets go-redis see that the server has hung up before it
-// writes, so that a task is known not to be sent.
-type checkableSocket struct {
-	*socket
-	raw syscall.Conn
-}
-
-func (s checkableSocket) SyscallConn() (syscall.RawConn, error) { return s.raw.SyscallConn() }

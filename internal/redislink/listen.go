@@ -76,7 +76,6 @@ func (r *listener) open(ctx context.Context) *transport.Error {
 			}
 		}
 		c.socket.timeout += popFor
-		c.socket.renewAt = time.Time{}
 		r.connection = c
 		return nil
 	})

@@ -28,22 +28,21 @@ type session struct {
 	link   *link
 	opened time.Time
 
-	// For Send alone.
-	router router
-	tag    deliveryTag
-	limit  int // 0 until an envelope is large enough to ask
-
-	// filling guards waiting and pumping.
+	// filling guards what follows. It is taken before talking.
 	filling sync.Mutex
 	room    sync.Cond
 	waiting *batch
-	pumping bool
+	pumping bool // somebody will send what is waiting
+	router  router
+	tag     deliveryTag
+	limit   int // 0 until an envelope is large enough to ask
 
 	// talking guards the connection and what follows.
 	talking    sync.Mutex
 	connection *connection
 	out        *batch
 	confirmed  []*transport.Flight
+	roundTrip  time.Duration // of the latest pipeline
 
 	wake    chan struct{}
 	life    context.Context
@@ -72,16 +71,18 @@ func (s *session) Close(context.Context) error {
 	s.end(errSessionClosed)
 	_ = s.connection.socket.Close()
 	<-s.stopped
+	s.talking.Lock() // waits for a Carry
+	defer s.talking.Unlock()
 	s.connection.close()
 	return context.Cause(s.life)
 }
 
 func (s *session) Send(flights []*transport.Flight) {
-	s.router.startBatch()
 	s.filling.Lock()
 	for len(s.waiting.buf) >= maxWaitingBytes && s.life.Err() == nil {
 		s.room.Wait()
 	}
+	s.router.startBatch()
 	for _, f := range flights {
 		if s.life.Err() != nil {
 			break
@@ -95,7 +96,7 @@ func (s *session) Send(flights []*transport.Flight) {
 	s.filling.Unlock()
 	switch {
 	case s.life.Err() != nil, idle && len(flights) == 1:
-		s.drain() // A lone sender is spared the change of goroutines.
+		s.drain() // A lone message is spared a change of goroutines.
 	case idle:
 		s.wake <- struct{}{}
 	}
