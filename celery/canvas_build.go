@@ -85,13 +85,32 @@ func (b *builder) addSteps(l *line, steps []Signature, id string) error {
 	if len(steps) == 0 {
 		return invalid("", errors.New("a chain has no steps"))
 	}
-	last := len(steps) - 1
-	for _, step := range steps[:last] {
-		if err := b.add(l, unrolled(step), ""); err != nil {
-			return err
+	for i, step := range steps {
+		var stepID string
+		if i == len(steps)-1 {
+			stepID = id
+		}
+		if err := b.add(l, unrolled(step), stepID); err != nil {
+			return located(err, step, "step", i)
 		}
 	}
-	return b.add(l, unrolled(steps[last]), id)
+	return nil
+}
+
+// located says which part is invalid. Only the innermost canvas does, so that
+// the text stays short.
+func located(err error, part Signature, role string, index int) error {
+	if _, canvas := openSignature(part); canvas != nil {
+		return err
+	}
+	return invalidAt(err, role, index)
+}
+
+func invalidAt(err error, role string, index int) error {
+	if cause := notSent("", err); errors.Is(cause.Kind, ErrInvalid) {
+		return invalid("", fmt.Errorf("the %s at index %d: %w", role, index, cause.Err))
+	}
+	return err
 }
 
 // unrolled does to a group of one what Python's chain does.
@@ -152,7 +171,7 @@ func (b *builder) addGroup(l *line, members []Signature, id string) (err error) 
 }
 
 func (b *builder) addMembers(group *stage, members []Signature, later bool) error {
-	for _, s := range members {
+	for i, s := range members {
 		if inner := plainGroup(s); inner != nil {
 			start := len(group.members)
 			if err := b.addMembers(group, inner.parts, later); err != nil {
@@ -165,7 +184,7 @@ func (b *builder) addMembers(group *stage, members []Signature, later bool) erro
 		}
 		member := line{later: later}
 		if err := b.add(&member, s, ""); err != nil {
-			return err
+			return located(err, s, "member", i)
 		}
 		if len(member.stages) == 1 && member.endsInGroup() {
 			group.members = append(group.members, member.last().members...)

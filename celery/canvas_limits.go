@@ -47,7 +47,7 @@ func countParts(size *int, nesting int, lists ...[]Signature) error {
 				return errCanvasNesting
 			}
 			var err error
-			if task, canvas := openSignature(s); task != nil {
+			if task, canvas := openSignature(s); task != nil && len(task.Link)+len(task.LinkError) > 0 {
 				err = countParts(size, nesting+1, task.Link, task.LinkError)
 			} else if canvas != nil {
 				err = countParts(size, nesting+1, canvas.parts, canvas.link, canvas.linkError)

@@ -2,6 +2,7 @@ package celery
 
 import (
 	"slices"
+	"time"
 
 	"github.com/celery-headroom/headroom/protocol"
 )
@@ -35,6 +36,24 @@ type stage struct {
 }
 
 func (s *stage) isGroup() bool { return s.call == nil }
+
+// due returns when the last task of s may start, if s is set off at start.
+func (s *stage) due(start time.Time) time.Time {
+	if !s.isGroup() {
+		return start.Add(max(s.call.Countdown, s.call.ETA.Sub(start), 0))
+	}
+	latest := start
+	for _, member := range s.members {
+		due := start
+		for i := range member.stages {
+			due = member.stages[i].due(due)
+		}
+		if due.After(latest) {
+			latest = due
+		}
+	}
+	return latest
+}
 
 // last returns the last stage, or nil.
 func (l *line) last() *stage {

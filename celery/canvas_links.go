@@ -41,7 +41,7 @@ func (b *builder) linkErrors(linkError []Signature, lines ...line) error {
 		return nil
 	}
 	errbacks, err := b.errbacks(linkError)
-	if err != nil {
+	if err != nil || len(errbacks) == 0 {
 		return err
 	}
 	return b.watch(lines, errbacks)

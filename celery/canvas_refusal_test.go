@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/celery-headroom/headroom/budget/storetest"
 	"github.com/celery-headroom/headroom/celery"
@@ -42,8 +43,8 @@ func TestBadCanvasSendsNothing(t *testing.T) {
 		"nil link":         {celery.Task{Name: "a", Link: signatures(nil)}, "not nil"},
 		"zero value":       {celery.Canvas{}, "no steps"},
 		"empty member":     {celery.Group(a, celery.Chain()), "no steps"},
-		"nameless step":    {celery.Chain(a, celery.Task{}), "name is empty"},
-		"bad last member":  {celery.Group(a, celery.Task{Name: "b", Args: []any{make(chan int)}}), "chan int"},
+		"nameless step":    {celery.Chain(a, celery.Task{}), "step at index 1: the task name is empty"},
+		"bad last member":  {celery.Group(a, celery.Task{Name: "b", Args: []any{make(chan int)}}), `index 1: "b": args[0]`},
 		"bad body":         {celery.Chord(a, celery.Task{Name: "b", Args: []any{make(chan int)}}), "chan int"},
 		"bad later header": {celery.Chain(a, celery.Task{Name: "b", Headers: map[string]any{"chord": 1}}), `"chord"`},
 		"pointer cycle":    {byPointer, "cycle"},
@@ -145,7 +146,9 @@ type brokenBackend struct{ backend.Memory }
 
 var errBackendDown = errors.New("the backend is down")
 
-func (*brokenBackend) SetChordSize(context.Context, string, int) error { return errBackendDown }
+func (*brokenBackend) SetChordSize(context.Context, string, int, time.Duration) error {
+	return errBackendDown
+}
 
 func TestChordIsNotSentWithoutItsCount(t *testing.T) {
 	broker := &heldBroker{arrivals: make(chan arrival, 1)}

@@ -105,13 +105,13 @@ func (o *opening) encode(ctx context.Context) error {
 	var held int
 	var spare []byte
 	embeds := embedCache{}
-	for _, out := range o.messages {
+	for i, out := range o.messages {
 		out.embeds = embeds
 		if spare != nil {
 			out.body, spare = spare, nil
 		}
 		if err := cmp.Or(ctx.Err(), out.encode()); err != nil {
-			return err
+			return invalidAt(err, "message", i)
 		}
 		if held += len(out.body); held > maxHeldBytes {
 			spare = out.dropBody()
@@ -137,7 +137,8 @@ func (o *outgoing) dropBody() []byte {
 func (o *opening) announceChords(ctx context.Context, c *Client) error {
 	for _, group := range o.chords {
 		ctx, cancel := c.bound(ctx)
-		err := c.backend.SetChordSize(ctx, group.groupID, len(group.members))
+		now := time.Now()
+		err := c.backend.SetChordSize(ctx, group.groupID, len(group.members), group.due(now).Sub(now))
 		cancel()
 		if err != nil {
 			return fmt.Errorf("telling the result backend of a chord: %w", err)

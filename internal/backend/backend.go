@@ -26,8 +26,9 @@ type Backend interface {
 
 	// SupportsChords returns nil, or the reason why chords cannot run.
 	SupportsChords() error
-	// SetChordSize tells the workers how many members a chord has.
-	SetChordSize(ctx context.Context, groupID string, n int) error
+	// SetChordSize tells the workers how many members a chord has. The count
+	// expires Options.Expiry after the last of them is due, which is after delay.
+	SetChordSize(ctx context.Context, groupID string, n int, delay time.Duration) error
 
 	// State returns the present state of a task.
 	State(ctx context.Context, task Ref) (protocol.TaskState, error)

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/celery-headroom/headroom/internal/transport"
 	"github.com/celery-headroom/headroom/protocol"
@@ -46,7 +47,7 @@ func (*Memory) Expect(string) *Slot { return nil }
 func (*Memory) SupportsChords() error { return nil }
 
 // SetChordSize keeps nothing, since no worker will count the members.
-func (*Memory) SetChordSize(context.Context, string, int) error { return nil }
+func (*Memory) SetChordSize(context.Context, string, int, time.Duration) error { return nil }
 
 // State implements Backend.
 func (m *Memory) State(_ context.Context, task Ref) (protocol.TaskState, error) {

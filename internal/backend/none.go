@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/celery-headroom/headroom/protocol"
 )
@@ -49,4 +50,6 @@ func (c chordless) SupportsChords() error {
 	return fmt.Errorf("%w: %s", ErrNoChords, c.reason)
 }
 
-func (c chordless) SetChordSize(context.Context, string, int) error { return c.SupportsChords() }
+func (c chordless) SetChordSize(context.Context, string, int, time.Duration) error {
+	return c.SupportsChords()
+}

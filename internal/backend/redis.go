@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -62,8 +63,9 @@ func (*redisBackend) ReplyTo(context.Context) (string, error) { return "", nil }
 func (*redisBackend) Expect(string) *Slot                     { return nil }
 func (*redisBackend) SupportsChords() error                   { return nil }
 
-func (b *redisBackend) SetChordSize(ctx context.Context, groupID string, n int) error {
-	return b.do(ctx, func() error { return b.client.Set(ctx, b.groupPrefix+groupID+".s", n, b.opts.Expiry).Err() })
+func (b *redisBackend) SetChordSize(ctx context.Context, groupID string, n int, delay time.Duration) error {
+	expiry := max(b.opts.Expiry+delay, b.opts.Expiry, delay) // the sum may overflow
+	return b.do(ctx, func() error { return b.client.Set(ctx, b.groupPrefix+groupID+".s", n, expiry).Err() })
 }
 
 func (b *redisBackend) Forget(ctx context.Context, steps []Step) error {
