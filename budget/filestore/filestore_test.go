@@ -83,7 +83,7 @@ func TestPutProlongsWithoutWritingAndRepairsAShortFile(t *testing.T) {
 func TestSweepDeletesOnlyWhatIsOurs(t *testing.T) {
 	dir, outside := t.TempDir(), t.TempDir()
 	const expired = "until-000000000001"
-	hex := func(digit string, n int) string { return strings.Repeat(digit, n) }
+	hex := strings.Repeat
 	longAgo := time.Now().Add(-48 * time.Hour)
 	create := func(name string, modified time.Time) {
 		path := filepath.Join(dir, name)

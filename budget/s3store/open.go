@@ -89,11 +89,11 @@ func parse(rest string) (*Store, url.Values, error) {
 	}
 	params, err := url.ParseQuery(query)
 	known := err == nil
-	for name := range params {
-		known = known && (name == "region" || name == "endpoint_url")
+	for name, values := range params {
+		known = known && len(values) == 1 && (name == "region" || name == "endpoint_url")
 	}
 	if !known {
-		return nil, nil, errors.New("s3:// takes only the parameters region and endpoint_url")
+		return nil, nil, errors.New("s3:// takes only the parameters region and endpoint_url, once each")
 	}
 	if endpoint := params.Get("endpoint_url"); endpoint != "" && !endpointURL.MatchString(endpoint) {
 		return nil, nil, errors.New("endpoint_url must be http://host or https://host, with no credentials")

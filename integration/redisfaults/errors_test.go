@@ -1,8 +1,11 @@
 package redisfaults_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +32,37 @@ func TestRejectionsAndRecovery(t *testing.T) {
 		expectError(t, err, celery.ErrNotSent, celery.ErrRejected, c.reply)
 		check(t, db.Do(t.Context(), c.cure...).Err())
 		send(t, client, task)
+	}
+}
+
+func TestServerThatCannotSaveRejects(t *testing.T) {
+	t.Parallel()
+	server, db := start(t, `save "3600 1"`)
+	check(t, os.Mkdir(filepath.Join(db.ConfigGet(t.Context(), "dir").Val()["dir"], "dump.rdb"), 0o700))
+	check(t, db.BgSave(t.Context()).Err())
+	rig.Eventually(t, "the save to fail", func() bool { return db.Ping(t.Context()).Err() != nil })
+	_, err := newClient(t, celery.Config{BrokerURL: server.URL}).Send(t.Context(), task)
+	if expectError(t, err, celery.ErrNotSent, celery.ErrRejected, "MISCONF"); errors.Is(err, context.DeadlineExceeded) {
+		t.Error("the send waited for its deadline")
+	}
+}
+
+func TestBusyServerIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	server, db := start(t, "lua-time-limit 10")
+	client := newClient(t, celery.Config{BrokerURL: server.URL, Defaults: celery.Task{Delivery: celery.AtMostOnce}})
+	check(t, client.Ping(t.Context()))
+	spare := db.Conn() // A busy server lets nobody log in.
+	defer spare.Close()
+	check(t, spare.Ping(t.Context()).Err())
+	go db.Eval(t.Context(), "while true do end", nil)
+	rig.Eventually(t, "the script", func() bool { return spare.Ping(t.Context()).Err() != nil })
+	pending, err := client.SendAsync(t.Context(), task)
+	check(t, err)
+	expectError(t, client.Ping(t.Context()), celery.ErrNotSent, celery.ErrNotSent, "BUSY")
+	check(t, spare.ScriptKill(t.Context()).Err())
+	if _, err := pending.Wait(t.Context()); err != nil || queued(t, db, "celery")[pending.ID] != 1 {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -48,9 +48,13 @@ func TestEveryURLFormServesBrokerBackendAndStore(t *testing.T) {
 	dir, tlsPort := rig.TempDir(t), rig.FreePort(t)
 	cert, socket := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "redis.sock")
 	writeCertificate(t, cert)
-	server, _ := start(t, `requirepass "p@ss/;secret"`, "user ann on >ann+secret ~* &* +@all", "unixsocket "+socket,
-		fmt.Sprint("tls-port ", tlsPort), "tls-cert-file "+cert, "tls-key-file "+cert, "tls-ca-cert-file "+cert)
+	withTLS := func(port int) string {
+		return fmt.Sprintf("tls-port %d\ntls-cert-file %s\ntls-key-file %[2]s\ntls-ca-cert-file %[2]s", port, cert)
+	}
+	server, _ := start(t, `requirepass "p@ss/;secret"`, "user ann on >ann+secret ~* &* +@all", "unixsocket "+socket, withTLS(tlsPort))
 	sentinel := startSentinel(t, server, `sentinel auth-pass main "p@ss/;secret"`, "requirepass sentinel-secret")
+	sentinelTLSPort := rig.FreePort(t)
+	startSentinel(t, &rig.Redis{Port: tlsPort}, `sentinel auth-pass main "p@ss/;secret"`, "tls-replication yes", withTLS(sentinelTLSPort))
 	const login = ":p@ss%2F;secret@"
 	secure := func(host, params string) string {
 		return fmt.Sprintf("rediss://%s%s:%d/2?ssl_certfile=%s&%s", login, host, tlsPort, cert, params)
@@ -63,6 +67,7 @@ func TestEveryURLFormServesBrokerBackendAndStore(t *testing.T) {
 		secure("127.0.0.1", "ssl_check_hostname=false&ssl_ca_certs="+cert),
 		secure("127.0.0.1", "ssl_cert_reqs=CERT_NONE"),
 		"sentinel://" + login + sentinel.Addr + "/2?master_name=main&sentinel_password=sentinel-secret",
+		fmt.Sprintf("sentinel://%slocalhost:%d/2?master_name=main&ssl_check_hostname=no&ssl_ca_certs=%s&ssl_certfile=%[3]s", login, sentinelTLSPort, cert),
 	}
 	db := rig.OpenRedis(t, "redis://ann:ann+secret@"+server.Addr+"/2").Client
 	for _, url := range urls {

@@ -17,34 +17,34 @@ import (
 // place reaches behind the back of an S3 store.
 type place struct {
 	*testing.T
-	rig.Bucket
+	bucket rig.Bucket
 	client *s3.Client
 	store  *s3store.Store
 }
 
 func newPlace(t *testing.T) place {
-	p := place{T: t, Bucket: rig.S3(t)}
+	p := place{T: t, bucket: rig.S3(t)}
 	p.client = s3.New(s3.Options{
-		BaseEndpoint: &p.Endpoint, UsePathStyle: true, Region: rig.S3Region,
+		BaseEndpoint: &p.bucket.Endpoint, UsePathStyle: true, Region: rig.S3Region,
 		Credentials: credentials.NewStaticCredentialsProvider(rig.S3AccessKey, rig.S3SecretKey, ""),
 	})
 	var err error
-	p.store, err = s3store.New(p.client, p.Bucket.Name, p.Prefix)
+	p.store, err = s3store.New(p.client, p.bucket.Name, p.bucket.Prefix)
 	check(t, err)
 	return p
 }
 
 // create and list take names from the end of the prefix, before its slash.
 func (p place) create(name string) {
-	_, err := p.client.PutObject(p.Context(), &s3.PutObjectInput{Bucket: &p.Bucket.Name, Key: aws.String(p.Prefix + name), Body: strings.NewReader("x")})
+	_, err := p.client.PutObject(p.Context(), &s3.PutObjectInput{Bucket: &p.bucket.Name, Key: aws.String(p.bucket.Prefix + name), Body: strings.NewReader("x")})
 	check(p, err)
 }
 
 func (p place) list() (names []string) {
-	page, err := p.client.ListObjectsV2(p.Context(), &s3.ListObjectsV2Input{Bucket: &p.Bucket.Name, Prefix: &p.Prefix})
+	page, err := p.client.ListObjectsV2(p.Context(), &s3.ListObjectsV2Input{Bucket: &p.bucket.Name, Prefix: &p.bucket.Prefix})
 	check(p, err)
 	for _, object := range page.Contents {
-		names = append(names, strings.TrimPrefix(*object.Key, p.Prefix))
+		names = append(names, strings.TrimPrefix(*object.Key, p.bucket.Prefix))
 	}
 	slices.Sort(names)
 	return names
@@ -73,7 +73,7 @@ func TestPythonDoesNotRelyOnACondemnedCopy(t *testing.T) {
 		p, id := newPlace(t), strings.Repeat("0", 32)
 		p.create("/" + key("x") + "/data-" + id)
 		p.create("/" + key("x") + "/condemned-" + id)
-		c := command{Op: "renew", URL: s3URL(p.Bucket), Key: key("x"), Text: "x", Until: time.Now().Unix()}
+		c := command{Op: "renew", URL: s3URL(p.bucket), Key: key("x"), Text: "x", Until: time.Now().Unix()}
 		python.fails(t, c, "BlobMissingError")
 		for c.Op = "put"; c.Until < time.Now().Add(3*time.Hour).Unix(); c.Until += 3600 {
 			python.do(t, c)

@@ -40,6 +40,8 @@ func TestGoAndPythonReadURLsAlike(t *testing.T) {
 		"redis://:secret@h/x":         "the database",
 		"redis://h?ssl_cert_reqs=x":   "rediss://",
 		"redis://h?sockt_timeout=1":   "sockt_timeout",
+		"redis://h?db=1&db=2":         "two different values",
+		"s3://b?region=a&region=b":    "once each",
 		"redis://a;redis://b":         "several servers",
 		"sentinel://:secret@a":        "master_name",
 	}

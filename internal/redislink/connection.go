@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -45,7 +46,9 @@ func connect(ctx context.Context, node *redisurl.Target) (*connection, error) {
 	options.PoolSize, options.ConnMaxIdleTime, options.WriteBufferSize = 1, -1, writeBuffer
 	options.ReadTimeout, options.WriteTimeout = -2, -2 // the socket sets its own deadlines
 	c.Client = redis.NewClient(options)
-	if err := c.within(ctx, func() error { return c.Ping(ctx).Err() }); err != nil {
+	err = c.within(ctx, func() error { return c.Ping(ctx).Err() })
+	// A server that cannot save refuses even this, and each sender is to hear so at once.
+	if reply, _ := replyIn(err); err != nil && !strings.HasPrefix(reply, "MISCONF") {
 		c.close()
 		return nil, describe(err)
 	}
@@ -65,4 +68,3 @@ func (c *connection) close() {
 	_ = c.socket.Close()
 	_ = c.Close()
 }
-

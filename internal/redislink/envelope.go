@@ -24,8 +24,7 @@ type deliveryTag struct {
 // appendEnvelope appends m as kombu's JSON. After an error, dst is as it was.
 func appendEnvelope(dst []byte, m *transport.Message, tag deliveryTag) ([]byte, error) {
 	p := &m.Publishing
-	buf := append(dst, `{"body":"`...)
-	buf = codec.AppendBase64(buf, p.Body)
+	buf := codec.AppendBase64(append(dst, `{"body":"`...), p.Body)
 	buf, err := codec.JSON.Append(append(buf, `","headers":`...), map[string]any(p.Headers), codec.Options{})
 	if err != nil {
 		return dst, fmt.Errorf("headers travel as JSON on Redis: %w", err)

@@ -77,10 +77,12 @@ func newDeclared(options transport.Options) (declared, error) {
 		}
 	}
 	for i, queue := range options.Queues {
-		if err := checkKind(&queue); err != nil {
-			return d, fmt.Errorf("Queues[%d]: %w", i, err)
-		} else if queue.Name == "" {
-			return d, fmt.Errorf("Queues[%d]: the Name is empty", i)
+		err := checkKind(&queue)
+		if queue.Name == "" {
+			err = errors.New("the Name is empty")
+		}
+		if err != nil {
+			return d, fmt.Errorf("Queues[%d]: %w", i, err) //nolint:staticcheck // it starts with a field's name
 		}
 		exchange := cmp.Or(queue.Exchange, queue.Name)
 		b := binding{routingKey: cmp.Or(queue.RoutingKey, queue.Name), queue: queue.Name}

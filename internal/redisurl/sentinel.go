@@ -136,7 +136,7 @@ func (t *Target) awaitSwitch(ctx context.Context, w watch) {
 		if switched {
 			return
 		}
-		for err := error(net.ErrClosed); err != nil; w, err = t.findMaster(ctx) {
+		for err := net.ErrClosed; err != nil; w, err = t.findMaster(ctx) {
 			select {
 			case <-ctx.Done():
 				return

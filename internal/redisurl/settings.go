@@ -43,7 +43,8 @@ func (s settings) addURL(p parts) error {
 	if !p.isSocket() {
 		errs = append(errs, s.add("db", strings.Trim(p.path, "/")))
 	}
-	for name, value := range p.query {
+	for _, pair := range p.query {
+		name, value := pair[0], pair[1]
 		if name == "virtual_host" {
 			name, value = "db", strings.Trim(value, "/")
 		}

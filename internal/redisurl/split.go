@@ -30,7 +30,7 @@ type parts struct {
 	scheme             string
 	username, password string
 	host, path         string
-	query              map[string]string
+	query              [][2]string // name and value
 	// suspect means that what looks like the host, path or query may be the
 	// rest of a password, so no message may quote it.
 	suspect bool
@@ -68,10 +68,10 @@ func split(rawURL string) (parts, error) {
 		p.username, p.password, p.host = unescape(username), unescape(password), authority[at+1:]
 	}
 	path, query, _ := strings.Cut(tail, "?")
-	p.path, p.query = unescape(path), map[string]string{}
+	p.path = unescape(path)
 	for pair := range strings.SplitSeq(query, "&") {
 		if name, value, _ := strings.Cut(pair, "="); value != "" {
-			p.query[unescape(name)] = unescape(strings.ReplaceAll(value, "+", " "))
+			p.query = append(p.query, [2]string{unescape(name), unescape(strings.ReplaceAll(value, "+", " "))})
 		} else if name == pair && name != "" {
 			return p, errors.New("a parameter lacks its =value")
 		}

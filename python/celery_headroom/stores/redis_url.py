@@ -45,9 +45,9 @@ class RedisTarget:
             self._interpret()
         except ValueError as exc:
             # What looks like a path or a parameter may be the rest of a password.
-            if any(re.search("://[^/?#]*[/?#].*@", each) for each in urls):
-                exc = ValueError("it has an @ after the host: in a password, write / ? # as %2F %3F %23")
-            raise ValueError(f"bad Redis URL: {exc}") from None
+            suspect = any(re.search("://[^/?#]*[/?#].*@", each) for each in urls)
+            cause = "it has an @ after the host: in a password, write / ? # as %2F %3F %23" if suspect else exc
+            raise ValueError(f"bad Redis URL: {cause}") from None
 
     def _add(self, name: str, value: str) -> None:
         if value and self._settings.setdefault(name, value) != value:

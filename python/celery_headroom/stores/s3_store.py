@@ -39,9 +39,10 @@ class S3Store(Store):
         if "." in segments or ".." in segments:
             raise ValueError("bad store URL: the prefix must not have . or .. as a part")
         self._prefix = "".join(segment + "/" for segment in segments)
-        self._options = dict(parse_qsl(query, keep_blank_values=True))
-        if self._options.keys() - {"region", "endpoint_url"}:
-            raise ValueError("bad store URL: s3:// takes only the parameters region and endpoint_url")
+        parameters = parse_qsl(query, keep_blank_values=True)
+        self._options = dict(parameters)
+        if self._options.keys() - {"region", "endpoint_url"} or len(self._options) < len(parameters):
+            raise ValueError("bad store URL: s3:// takes only the parameters region and endpoint_url, once each")
         if self._options.get("endpoint_url") and not _ENDPOINT.fullmatch(self._options["endpoint_url"]):
             raise ValueError("bad store URL: endpoint_url must be http://host or https://host, with no credentials")
         require("boto3", "s3")
