@@ -107,6 +107,11 @@ func TestNativeDelayedDelivery(t *testing.T) {
 	measured, err := c.Send(t.Context(), delayed("unread", countdown))
 	must(t, err)
 
+	// The configuration is wrong about this exchange, which the delay queues cannot lead through.
+	must(t, admin.ExchangeDeclare("straight", "direct", true, false, false, false, nil))
+	must(t, c.send(t.Context(), delayed("straight", 30*time.Minute)))
+	receive("straight")
+
 	var sum int
 	if backend.Result(t, run.ID, &sum); sum != 3 {
 		t.Fatalf("the task returned %d", sum)

@@ -90,6 +90,10 @@ func (t *topology) checkDelay(r route) error {
 	err := t.connection.findExchange(delayExit)
 	if err == nil {
 		err = t.connection.withChannel(func(channel *amqp.Channel) error {
+			// This fails if the workers' exchange is a direct one, where the task would get stuck.
+			if err := channel.ExchangeDeclare(spec.exchange, spec.exchangeType, true, false, false, false, nil); err != nil {
+				return err
+			}
 			if err := channel.ExchangeBind(spec.exchange, key, delayExit, false, nil); err != nil {
 				return err
 			}

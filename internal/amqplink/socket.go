@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,6 +98,13 @@ func (s *socket) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+// reserve makes room for a large message in one step.
+func (s *socket) reserve(size int) {
+	s.mu.Lock()
+	s.buffer = slices.Grow(s.buffer, size)
+	s.mu.Unlock()
 }
 
 // setCorked holds back all writes, or stops doing so. What was held back goes

@@ -86,6 +86,9 @@ func (e *Engine) Publish(ctx context.Context, m *Message) error {
 		return e.awaitRoom(ctx, f, m)
 	}
 	e.enqueue(f)
+	if e.carry(ctx, f, m) {
+		return nil
+	}
 	e.nudge()
 	e.mu.Unlock()
 	return nil

@@ -69,6 +69,9 @@ type Message struct {
 	HeaderSize int
 	// AtMostOnce forbids a second write after one whose outcome is unknown.
 	AtMostOnce bool
+	// Awaited says that the caller of Publish has nothing to do but wait for the
+	// outcome, so Publish may block until then.
+	Awaited bool
 	// Deadline is when the transport gives up. It is never zero.
 	Deadline time.Time
 	Owner    Owner

@@ -10,9 +10,9 @@ const (
 	// encode more, and buffers stay in the processor's cache.
 	batchCount = 128
 	batchBytes = 256 << 10
-	// While the broker has busyCount messages to answer, a new one waits for
-	// company, for lingerTime at most. A write costs more than encoding does.
-	busyCount  = 8
+	// While the broker has busyCount messages to answer, which takes it about
+	// lingerTime, a new one may wait that long to share a system call.
+	busyCount  = 32
 	lingerTime = time.Millisecond
 )
 
