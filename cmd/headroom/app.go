@@ -33,7 +33,7 @@ func (a *app) run(ctx context.Context, args []string) exit.Code {
 	// Parsing can fail before it reaches the flag.
 	a.json = slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
 	err := root.ExecuteContext(ctx)
-	if _, said := errors.AsType[exit.Code](err); err != nil && !said {
+	if err != nil && !errors.Is(err, exit.ErrSaid) {
 		a.report(err)
 	}
 	return exit.Of(err)
@@ -125,7 +125,7 @@ func (a *app) show(code exit.Code, document any, text string) (err error) {
 	if err != nil {
 		return exit.Unavailable.Wrap(fmt.Errorf("writing the output: %w", err))
 	}
-	return code
+	return code.Wrap(exit.ErrSaid)
 }
 
 // remark tells a person something beside the output.
@@ -145,7 +145,7 @@ func (e *sentError) Unwrap() error { return e.error }
 
 func (a *app) report(err error) {
 	code := exit.Of(err)
-	failure := map[string]any{"kind": code.Error(), "exit_code": int(code)}
+	failure := map[string]any{"kind": code.String(), "exit_code": int(code)}
 	message := screen.Cause(err)
 	if code == exit.Interrupted {
 		message = "interrupted"

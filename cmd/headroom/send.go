@@ -96,7 +96,7 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 
 // afterSend keeps a script from taking a later failure for a task that was not sent.
 func afterSend(id string, err error) error {
-	if _, said := errors.AsType[exit.Code](err); said {
+	if errors.Is(err, exit.ErrSaid) {
 		return err
 	}
 	code := exit.Of(err)
@@ -150,5 +150,5 @@ func (a *app) sendRecords(ctx context.Context, client *celery.Client, s *sending
 		fmt.Fprintf(a.stderr, "headroom: the output is incomplete (%s); %s sent, and none from line %d on\n",
 			screen.Line(screen.Message(err)), screen.Count(summary.Sent, "task"), summary.NextLine)
 	}
-	return summary.Code()
+	return summary.Code().Wrap(exit.ErrSaid)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/celery-headroom/headroom/celery"
 )
 
-// Code is an exit status. As an error, it ends a command that has already said why.
+// Code is an exit status.
 type Code int
 
 // The exit codes. Scripts depend on their numbers.
@@ -42,8 +42,11 @@ var names = map[Code]string{
 	Unknown: "outcome_unknown", NoAnswer: "no_answer", Partial: "partial", Interrupted: "interrupted",
 }
 
-// Error returns the code's name in JSON output.
-func (c Code) Error() string { return names[c] }
+// String returns the code's name in JSON output.
+func (c Code) String() string { return names[c] }
+
+// ErrSaid is the cause with which a command ends when it has already said why.
+var ErrSaid = errors.New("already reported")
 
 // Wrap gives err this code, unless err is nil.
 func (c Code) Wrap(err error) error {
@@ -64,13 +67,10 @@ func (e *codedError) Unwrap() error { return e.err }
 // Of returns the code for err. An error of no known kind is the user's input.
 func Of(err error) Code {
 	coded, isCoded := errors.AsType[*codedError](err)
-	code, isCode := errors.AsType[Code](err)
 	_, overflows := errors.AsType[*budget.OverflowError](err)
 	switch {
 	case err == nil:
 		return OK
-	case isCode:
-		return code
 	case isCoded && coded.code != Unavailable:
 		return coded.code
 	case errors.Is(err, context.Canceled) && !errors.Is(err, celery.ErrOutcomeUnknown):

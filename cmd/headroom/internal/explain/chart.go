@@ -156,7 +156,8 @@ func (p *page) parts(whole Part, indent string) {
 }
 
 func (p *page) verdict() {
-	style, sign, headline, details := screen.Green, "✓", "Fits", ""
+	style, sign, headline := screen.Green, "✓", "Fits"
+	var details string
 	switch {
 	case p.Refusal != "":
 		style, sign, headline, details = screen.Red, "✗", "Cannot be sent", p.Refusal+"."

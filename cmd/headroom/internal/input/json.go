@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/big"
-	"slices"
 	"strconv"
 	"time"
 	"unicode/utf16"
@@ -68,7 +67,9 @@ func object(items pyvalue.Dict) any {
 			return v
 		}
 	}
-	return slices.Clone(items)
+	own := make(pyvalue.Dict, len(items))
+	copy(own, items)
+	return own
 }
 
 // openEnvelope reads Celery's JSON form of bytes, a time, a UUID or a decimal. It

@@ -22,7 +22,7 @@ var errLongLine = fmt.Errorf("the line is over the limit of %d MiB", MaxText>>20
 type Record struct {
 	// Line counts from 1, blank lines included.
 	Line int
-	// Size is the line's length in bytes.
+	// Size estimates the bytes of memory that the task holds.
 	Size int
 	Task celery.Task
 	// Err is why the line makes no task.
@@ -34,6 +34,7 @@ type Records struct {
 	base    celery.Task
 	start   int
 	reader  *bufio.Reader
+	quick   quickParser
 	long    []byte
 	line    int
 	started bool
@@ -64,7 +65,7 @@ func (r *Records) Next(record *Record) error {
 		}
 		*record = Record{Line: r.line, Size: len(line), Task: r.base, Err: err}
 		if err == nil {
-			record.Err = parseRecord(bytes.TrimRight(line, "\r\n"), &record.Task)
+			record.Err = r.parse(bytes.TrimRight(line, "\r\n"), record)
 		}
 		// Some lines of an indented document could pass for records.
 		if !r.started && record.Err != nil && len(text) > 0 && (text[0] == '[' || string(text) == "{") {
@@ -98,14 +99,24 @@ func (r *Records) readLine() ([]byte, error) {
 	return line, nil
 }
 
-func parseRecord(line []byte, task *celery.Task) error {
-	v, err := parseJSON(line)
-	if err != nil {
-		if bytes.Contains(line, []byte("}\r{")) {
-			return errors.New("the lines end in a bare carriage return; save the file with LF or CRLF")
-		}
-		return err
+func (r *Records) parse(line []byte, record *Record) error {
+	const valueSize, usualGrowth = 64, 8
+	if v, ok := r.quick.parse(line); ok {
+		record.Size += valueSize * r.quick.count
+		return setFields(&record.Task, v)
 	}
+	record.Size *= usualGrowth
+	v, err := parseJSON(line)
+	switch {
+	case err == nil:
+		return setFields(&record.Task, v)
+	case bytes.Contains(line, []byte("}\r{")):
+		return errors.New("the lines end in a bare carriage return; save the file with LF or CRLF")
+	}
+	return err
+}
+
+func setFields(task *celery.Task, v any) error {
 	fields, ok := v.(pyvalue.Dict)
 	if !ok {
 		return fmt.Errorf(`a record is an object, as in {"args": [1, 2]}, not %s`, kindOf(v))
