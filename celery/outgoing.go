@@ -38,6 +38,8 @@ type outgoing struct {
 	result *Result
 	// pending is set for an asynchronous send.
 	pending *Pending
+	// awaited is set if the sender waits for this message alone.
+	awaited bool
 	// embeds is set for a message of a canvas.
 	embeds embedCache
 	// published says that the message has been offered to the transport.

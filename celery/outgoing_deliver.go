@@ -39,7 +39,7 @@ func (o *outgoing) upload(ctx context.Context) (err error) {
 // publish hands the message to the transport. If it returns nil, Settle follows.
 func (o *outgoing) publish(ctx context.Context) error {
 	o.deadline(ctx)
-	o.published = true
+	o.published, o.wire.Awaited = true, o.awaited
 	return o.client.transport.Publish(ctx, o.wire)
 }
 
@@ -70,7 +70,7 @@ func (o *outgoing) advance(ctx context.Context) (ended bool, err error) {
 		select {
 		case err = <-o.settled:
 		case <-ctx.Done():
-			o.client.transport.Abandon(o.wire, abandonCause(ctx))
+			o.client.transport.Abandon(o.wire, transport.AbandonCause(ctx))
 			err = <-o.settled
 		}
 	}
@@ -90,12 +90,4 @@ func (o *outgoing) advance(ctx context.Context) (ended bool, err error) {
 	failure := notSent(o.task.ID, err)
 	failure.MaybeSent = maybeSent
 	return true, failure
-}
-
-// abandonCause matches both ctx's error and the cause that it was given.
-func abandonCause(ctx context.Context) error {
-	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
-		return errors.Join(ctx.Err(), cause)
-	}
-	return context.Cause(ctx)
 }

@@ -35,6 +35,7 @@ func (c *Client) Send(ctx context.Context, signature Signature) (*Result, error)
 
 func (c *Client) sendTask(ctx context.Context, task *Task) (*Result, error) {
 	out := c.newOutgoing(ctx, nil)
+	out.awaited = true
 	if err := out.start(ctx, task); err != nil {
 		return out.finish(err)
 	}

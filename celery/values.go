@@ -13,9 +13,16 @@ type (
 	Date = pyvalue.Date
 	// Tuple is a tuple in a pickle, and a list elsewhere.
 	Tuple = pyvalue.Tuple
+	// Dict is a dict that keeps its order, and whose keys need not be strings.
+	Dict = pyvalue.Dict
+	// Item is an entry of a Dict.
+	Item = pyvalue.Item
 	// Object is an instance of a named Python class. Only a pickle can hold it.
 	Object = pyvalue.Object
 )
+
+// Valuer is a type that says itself which value Python gets for it.
+type Valuer = pyvalue.Valuer
 
 // Pickled is a value that reaches Python as the bytes of its pickle.
 type Pickled = protocol.Pickled
