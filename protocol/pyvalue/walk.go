@@ -129,6 +129,10 @@ func (w *Walker) value(v any) error {
 		if w.depth < watchDepth {
 			return textMap(w, v, (*Walker).value)
 		}
+	case Dict:
+		if w.depth < watchDepth {
+			return w.dict(v)
+		}
 	}
 	rv := reflect.ValueOf(v)
 	return planFor(rv.Type()).write(w, rv)

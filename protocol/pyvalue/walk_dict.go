@@ -239,6 +239,17 @@ func keysToText(d Dict) error {
 
 // repeatedKey finds a string or an integer that is the key of two items.
 func repeatedKey(d Dict) (any, bool) {
+	const few = 16 // so many keys are compared sooner than hashed
+	if len(d) <= few && hasTextKeys(d) {
+		for i, item := range d {
+			for _, earlier := range d[:i] {
+				if earlier.Key.(string) == item.Key.(string) {
+					return item.Key, true
+				}
+			}
+		}
+		return nil, false
+	}
 	seen := make(map[any]struct{}, len(d))
 	for _, item := range d {
 		switch item.Key.(type) {
