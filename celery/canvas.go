@@ -27,7 +27,8 @@ func (Canvas) isSignature() {}
 // as its first argument, unless it is Immutable. Its result is the last step's.
 //
 // A group followed by a step is a chord. As in Python, a group of one member
-// stands for that member here, and passes on no list; Chord always passes one.
+// stands for that member here and gives no list, unless it directly follows a
+// group that starts the chain. Chord always passes a list.
 func Chain(steps ...Signature) Canvas {
 	return Canvas{kind: chainKind, parts: slices.DeleteFunc(slices.Clone(steps), doesNothing)}
 }

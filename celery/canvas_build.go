@@ -74,24 +74,25 @@ func (b *builder) addCanvas(l *line, c Canvas, id string) (err error) {
 	if err != nil {
 		return err
 	}
-	// A relay at the start belongs to the group before.
-	if l.stages[start].relay {
-		start++
-	}
-	return b.linkErrors(c.linkError, line{stages: l.stages[start:]})
+	return b.linkErrors(c.linkError, *l.since(start))
 }
 
 func (b *builder) addSteps(l *line, steps []Signature, id string) error {
 	if len(steps) == 0 {
 		return invalid("", errors.New("a chain has no steps"))
 	}
+	start := len(l.stages)
 	for i, step := range steps {
 		var stepID string
 		if i == len(steps)-1 {
 			stepID = id
 		}
-		if err := b.add(l, unrolled(step), stepID); err != nil {
-			return located(err, step, "step", i)
+		// Python takes the step after a leading group as a chord's body, as it is.
+		if i != 1 || !l.since(start).isJustGroup() {
+			step = unrolled(step)
+		}
+		if err := b.add(l, step, stepID); err != nil {
+			return located(err, steps[i], "step", i)
 		}
 	}
 	return nil
@@ -186,7 +187,7 @@ func (b *builder) addMembers(group *stage, members []Signature, later bool) erro
 		if err := b.add(&member, s, ""); err != nil {
 			return located(err, s, "member", i)
 		}
-		if len(member.stages) == 1 && member.endsInGroup() {
+		if member.isJustGroup() {
 			group.members = append(group.members, member.last().members...)
 		} else {
 			group.members = append(group.members, member)

@@ -65,6 +65,17 @@ func (l *line) last() *stage {
 
 func (l *line) endsInGroup() bool { return len(l.stages) > 0 && l.last().isGroup() }
 
+func (l *line) isJustGroup() bool { return len(l.stages) == 1 && l.endsInGroup() }
+
+// since returns what was added after l had start stages. A relay at the head of
+// that belongs to the group before.
+func (l *line) since(start int) *line {
+	if l.stages[start].relay {
+		start++
+	}
+	return &line{stages: l.stages[start:]}
+}
+
 // laterSteps returns stages as the steps of a chain, for a worker to expand.
 func laterSteps(stages []stage) []*protocol.Signature {
 	var steps []*protocol.Signature

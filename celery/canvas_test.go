@@ -66,8 +66,9 @@ func TestCanvasShapes(t *testing.T) {
 	a, b, c, d, e := step("a"), step("b"), step("c"), step("d"), step("e")
 	chain, group, chord := celery.Chain, celery.Group, celery.Chord
 	for want, canvas := range map[string]celery.Signature{
-		"":                           group(group()),
-		"a|(b c)":                    chain(chain(a, chain()), group(b), &c),
+		"":        group(group()),
+		"a|(b c)": chain(chain(a, chain()), group(b), &c),
+		"a>(relay|(group(c))) b>(relay|(group(c)))": chain(group(a, b), group(c)),
 		"a b c":                      group(a, group(b, chain(c))),
 		"a>(c|(d)) b>(c|(d))":        chain(group(a, b), c, d),
 		"a|(chord(b c)>(d) e)":       chain(a, chord(group(b, c), d), e),

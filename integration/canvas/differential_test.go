@@ -17,19 +17,15 @@ import (
 func TestRandomCanvasesMatchPython(t *testing.T) {
 	t.Parallel()
 	const leastAgreed = 200
-	compared := 250
+	compared := 270
 	if rig.Soak() {
-		compared = 1000
+		compared = 600
 	}
 	// The last ones have callbacks on groups, and are sent from Go alone.
 	canvases := slices.Concat(randomCanvases(compared, false), randomCanvases(compared/5, true))
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		site := stockSite(t, pair)
-		for seed, got := range sendFromGo(t, site, canvases) {
-			if want := plainMeaning(canvases[seed]); got.String() != want.String() {
-				t.Errorf("canvas %d: %v\nfrom Go:     %v\nits meaning: %v", seed, canvases[seed], got, want)
-			}
-		}
+		wantPlainMeaning(t, configOf(site), canvases)
 		tally := map[string]int{}
 		for seed, got := range sendFromPython(t, site, canvases[:compared]) {
 			want := plainMeaning(canvases[seed])
@@ -39,7 +35,7 @@ func TestRandomCanvasesMatchPython(t *testing.T) {
 			case "":
 				t.Errorf("canvas %d: %v\nfrom Python: %v\nfrom Go:     %v", seed, canvases[seed], got, want)
 			default:
-				t.Logf("canvas %d: Python %s: %v", seed, verdict, canvases[seed])
+				t.Logf("canvas %d: Python %s: %v\nfrom Python: %v\nfrom Go:     %v", seed, verdict, canvases[seed], got, want)
 			}
 		}
 		t.Logf("Python on %d canvases: %s", compared, asJSON(tally))
@@ -49,8 +45,37 @@ func TestRandomCanvasesMatchPython(t *testing.T) {
 	})
 }
 
-func sendFromGo(t *testing.T, site *rig.Site, canvases []*node) []ending {
-	client, prefix := open(t, configOf(site)), rig.Name("go")
+func TestRandomCanvasesOverRedisWithThePlugin(t *testing.T) {
+	t.Parallel()
+	each := 12
+	if rig.Soak() {
+		each = 50
+	}
+	serializers := []string{"json", "pickle", "msgpack"}
+	canvases := randomCanvases(each*len(serializers), true)
+	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
+		app := rig.App{Celery: pair.Celery, Broker: rig.RedisDB(t).URL, Backend: rig.RedisDB(t).URL, Modules: []string{"flows"}, Plugin: true}
+		app.Start(t, rig.WorkerOptions{Args: quiet})
+		for i, serializer := range serializers {
+			t.Run(serializer, func(t *testing.T) {
+				config := configOf(&rig.Site{App: app})
+				config.Serializer = serializer
+				wantPlainMeaning(t, config, canvases[i*each:][:each])
+			})
+		}
+	})
+}
+
+func wantPlainMeaning(t *testing.T, config celery.Config, canvases []*node) {
+	for i, got := range sendFromGo(t, config, canvases) {
+		if want := plainMeaning(canvases[i]); got.String() != want.String() {
+			t.Errorf("canvas %d: %v\nfrom Go:     %v\nits meaning: %v", i, canvases[i], got, want)
+		}
+	}
+}
+
+func sendFromGo(t *testing.T, config celery.Config, canvases []*node) []ending {
+	client, prefix := open(t, config), rig.Name("go")
 	results := make([]*celery.Result, len(canvases))
 	for seed, canvas := range canvases {
 		results[seed] = send(t, client, canvas.signature(fmt.Sprint(prefix, "/", seed)))

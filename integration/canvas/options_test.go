@@ -3,6 +3,7 @@ package canvas_test
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,6 +116,34 @@ func TestFailureIsRecordedUnderTheIDOfALaterChord(t *testing.T) {
 			t.Fatalf("got %v, want the first step's failure", err)
 		}
 	})
+}
+
+// docs/from-python.md gives this form for chunks.
+func TestChunks(t *testing.T) {
+	t.Parallel()
+	var chunks []celery.Task
+	for pairs := range slices.Chunk([][2]int{{1, 2}, {3, 4}, {5, 6}}, 2) {
+		kwargs := map[string]any{"task": map[string]any{"task": "rig.add"}, "it": pairs}
+		chunks = append(chunks, celery.Task{Name: "celery.starmap", Kwargs: kwargs})
+	}
+	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
+		client := open(t, configOf(stockSite(t, pair)))
+		if got := get[[][]int](t, send(t, client, celery.GroupOf(chunks))); !reflect.DeepEqual(got, [][]int{{3, 7}, {11}}) {
+			t.Fatalf("got %v", got)
+		}
+	})
+}
+
+func TestTheCountOfAChordOutlivesItsDelay(t *testing.T) {
+	t.Parallel()
+	const day = 24 * time.Hour
+	vhost, results := rig.Newest.Vhost(t), rig.RedisDB(t)
+	client := open(t, celery.Config{BrokerURL: vhost.URL, ResultBackend: results.URL, DefaultQueue: vhost.Queue(t, nil)})
+	slow := celery.Chain(celery.Task{Name: "a", ETA: time.Now().Add(2 * day)}, celery.Task{Name: "b", Countdown: 3 * day})
+	send(t, client, celery.Chord(celery.Group(add(1, 1), slow).WithID("late"), add(1)))
+	if left := results.Client.TTL(t.Context(), "celery-taskset-meta-late.s").Val(); left.Round(time.Hour) != 6*day {
+		t.Fatalf("the count is kept for %v, want six days", left)
+	}
 }
 
 func TestCanvasesOverRPC(t *testing.T) {

@@ -138,7 +138,11 @@ func (n *node) signature(run string) celery.Signature {
 		if n.Fail {
 			kwargs["fail"] = true
 		}
-		return celery.Task{Name: "flow." + n.Kind, Kwargs: kwargs, Immutable: n.Immutable, Link: link, LinkError: linkError}
+		task := celery.Task{Name: "flow." + n.Kind, Kwargs: kwargs, Immutable: n.Immutable, Link: link, LinkError: linkError}
+		if strings.ContainsAny(n.Label, "37") {
+			task.Priority = new(0) // a chord's body then takes another form
+		}
+		return task
 	}
 	return canvas.Link(link...).LinkError(linkError...)
 }

@@ -133,6 +133,9 @@ func isJustGroup(n *node) bool {
 func unrollAll(steps []*node) []*node {
 	steps = slices.Clone(steps)
 	for i, step := range steps {
+		if i == 1 && isJustGroup(steps[0]) {
+			continue
+		}
 		if step.Kind == "group" && len(step.Parts) == 1 && step.Link == nil {
 			steps[i] = &node{Kind: "chain", Parts: step.Parts, LinkError: step.LinkError}
 		}

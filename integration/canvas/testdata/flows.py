@@ -4,9 +4,10 @@ import collections
 import json
 import zlib
 
-from celery import current_task, signals
 from celery.result import GroupResult
 from rigapp import app
+
+from celery import current_task, signals
 
 BLOCKED = "the worker waits for a task that has not run"
 
@@ -37,7 +38,7 @@ def step(*args, run, label, fail=False):
     calls[run].append(label + text)
     if fail:
         raise ValueError(label)
-    return "{}#{}".format(label, zlib.crc32(text.encode()))
+    return f"{label}#{zlib.crc32(text.encode())}"
 
 
 @app.task(name="flow.errback")
@@ -97,5 +98,5 @@ def header(self, previous):
     """Take one argument, so that a worker publishes it as an errback."""
     value = self.request.context
     if isinstance(value, bytes):
-        return "{} bytes, crc {}".format(len(value), zlib.crc32(value))
+        return f"{len(value)} bytes, crc {zlib.crc32(value)}"
     return repr(value)
