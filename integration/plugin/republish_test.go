@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/celery-headroom/headroom/budget"
 	"github.com/celery-headroom/headroom/celery"
@@ -15,7 +16,7 @@ func TestThreeRetriesSeeTheSameBytes(t *testing.T) {
 		for _, serializer := range []string{"json", "pickle", "msgpack"} {
 			for _, value := range []any{randomBytes(headerSize), strings.Repeat("汉", headerSize/3)} {
 				task := watch(value, 3)
-				task.Serializer = serializer
+				task.Serializer, task.ExpiresIn = serializer, time.Hour // a stock 5.2 loses the retry of a task that expires
 				s.checkSucceeds(t, send(t, client, task), value, 4)
 			}
 		}

@@ -11,6 +11,7 @@ from typing import Any
 
 from celery.app.amqp import AMQP
 from celery.app.task import Task
+from celery.utils.time import maybe_iso8601
 from celery.worker.control import inspect_command
 
 import celery
@@ -57,6 +58,21 @@ def _hook_celery() -> None:
     Task.start_strategy = start_noticing_strategy
     Task.__trace__ = property(_get_tracer, _set_tracer)
     inspect_command(name="headroom")(_describe)
+    if celery.VERSION[:2] == (5, 2):
+        Task.signature_from_request = _parsing_expiry(Task.signature_from_request)
+
+
+def _parsing_expiry(signature_from_request: Any) -> Any:
+    """Celery 5.2 cannot send the expiry that it received as text, and loses the retry."""
+
+    @wraps(signature_from_request)
+    def parsing(task: Any, *args: Any, **kwargs: Any) -> Any:
+        signature = signature_from_request(task, *args, **kwargs)
+        if is_installed(task.app) and isinstance(signature.options.get("expires"), str):
+            signature.options["expires"] = maybe_iso8601(signature.options["expires"])
+        return signature
+
+    return parsing
 
 
 def _get_tracer(task: Any) -> Any:

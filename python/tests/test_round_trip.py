@@ -68,6 +68,13 @@ def test_a_header_as_deep_as_go_sends(site, value):
     assert [run.context == value for run in site.runs] == [True, True]
 
 
+def test_a_retry_keeps_its_expiry(site):
+    expires = datetime(2090, 1, 1, tzinfo=timezone.utc)
+    site.watch.apply_async(kwargs={"retries": 1}, headers={"context": BIG}, expires=expires)
+    site.work()
+    assert [(run.context, run.expires) for run in site.runs] == [(BIG, expires.isoformat())] * 2
+
+
 def test_a_retry_keeps_bytes_that_are_also_text():
     site = Site()
     site.watch.apply_async(kwargs={"retries": 1})
