@@ -19,6 +19,7 @@ from types import SimpleNamespace
 from typing import Any, Callable
 
 import amqp
+import celery.signals
 from amqp.method_framing import frame_writer
 from celery.app.trace import setup_worker_optimizations
 from celery.concurrency.solo import TaskPool
@@ -140,7 +141,11 @@ def seconds_per_step(app: Any, step: Step, steps: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--handler", action="store_true", help="connect an empty before_task_publish handler")
+    arguments = parser.parse_args()
+    rounds = arguments.rounds
+    if arguments.handler:
+        celery.signals.before_task_publish.connect(lambda **_: None, weak=False)
     tasks = make_task(plugin=False), make_task(plugin=True)
     gc.freeze()
     print(f"Celery {celery.__version__}, Python {sys.version.split()[0]}; medians of {rounds} rounds")
