@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -16,6 +17,11 @@ func main() {
 	signal.Ignore(syscall.SIGPIPE)
 	// What go-redis would print comes back as an error too.
 	logging.Disable()
+
+	// The heap is small, and parsed records are nearly all garbage.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

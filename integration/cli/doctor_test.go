@@ -106,3 +106,18 @@ func TestDoctorWithoutWorkersChangesNothing(t *testing.T) {
 		t.Errorf("the waiting task was touched: present %t, redelivered %t, %v", ok, task.Redelivered, err)
 	}
 }
+
+func TestDoctorSeesAnAlarmAndUnequalFrames(t *testing.T) {
+	if !rig.Soak() {
+		return // it starts a broker of its own
+	}
+	node := rig.StartRabbit(t, rig.RabbitOptions{Config: []string{"frame_max = 8192"}})
+	node.Ctl(t, "set_vm_memory_high_watermark", "0.000001")
+	got := at(node.URL()+";"+rig.Pairs()[0].Vhost(t).URL, "").doctor(t, 1, "--timeout=3")
+	got.want(t, "broker.node", "ok", "frame_max is 8,192")
+	got.want(t, "broker.frame_max", "warning", "differ")
+	got.want(t, "broker.alarm", "problem", "memory")
+	if len(got) != 6 {
+		t.Errorf("want the alarm once, and no word of silent workers: %+v", got)
+	}
+}

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -175,4 +176,26 @@ func TestFromKeepsConstantMemory(t *testing.T) {
 	if short, long := peak(200_000), peak(2_000_000); long > 2*short {
 		t.Errorf("the peak grew from %d to %d with ten times the records", short, long)
 	}
+}
+
+func TestASecondSignalNamesTheTasksInDoubt(t *testing.T) {
+	t.Parallel()
+	broker := rig.OpenRedis(t, rig.StartRedis(t, rig.RedisOptions{}).URL)
+	if err := broker.Client.Do(t.Context(), "client", "pause", rig.Patience.Milliseconds(), "write").Err(); err != nil {
+		t.Fatal(err)
+	}
+	cmd := at(broker.URL, "").command(t, "send", "t", "--from", write(t, `{"id": "x"}`))
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	start(t, cmd.StdoutPipe, cmd.Start)
+	rig.Eventually(t, "the task to be held up", func() bool {
+		return strings.Contains(broker.Client.Info(t.Context(), "clients").Val(), "blocked_clients:1")
+	})
+	if err := errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Process.Signal(syscall.SIGTERM)); err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 5 {
+		t.Errorf("%v, want exit code 5", err)
+	}
+	contains(t, stderr.String(), "line 1: task x may have been sent", "Outcome unknown: 1.")
 }

@@ -10,7 +10,7 @@ import (
 // Two batches exist at a time, so these bound the memory of a run.
 const (
 	maxRecords = 16384
-	maxBytes   = 32 << 20
+	maxBytes   = 24 << 20
 )
 
 // batch is a run of records. The good ones have their tasks in order.

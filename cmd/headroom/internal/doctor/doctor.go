@@ -46,12 +46,12 @@ func (e *Exam) Run(ctx context.Context) *Report {
 	e.checkBackend(ctx)
 	e.checkStore(ctx)
 	if e.checkBroker(ctx) {
-		workers := e.findWorkers(ctx)
+		workers, asked := e.findWorkers(ctx)
 		consumed := e.checkQueues(ctx, workers)
 		for _, w := range workers {
 			e.checkWorker(w)
 		}
-		if len(workers) == 0 {
+		if len(workers) == 0 && asked {
 			e.explainSilence(consumed)
 		}
 	} else {
@@ -103,7 +103,7 @@ func (e *Exam) checkBroker(ctx context.Context) bool {
 func (e *Exam) brokerFailed(err error) {
 	switch {
 	case errors.Is(err, celery.ErrBlocked):
-		e.report.add(Problem, "broker.alarm", "", "The broker takes no messages: "+screen.Cause(err),
+		e.report.add(Problem, "broker.alarm", "", "The broker takes no messages: "+alarmOf(err),
 			"Free memory or disk space on the broker, or drain its longest queues.")
 	case errors.Is(err, celery.ErrAccessRefused):
 		e.report.add(Warning, "broker.permissions", "", "A check was refused: "+screen.Cause(err),
@@ -111,6 +111,14 @@ func (e *Exam) brokerFailed(err error) {
 	default:
 		e.report.add(Problem, "broker.request", "", "A request failed: "+screen.Cause(err), "Look in the broker's log for the cause.")
 	}
+}
+
+// alarmOf leaves out which request met the alarm, so that it is reported once.
+func alarmOf(err error) string {
+	if failure, ok := errors.AsType[*celery.SendError](err); ok {
+		err = &celery.SendError{Kind: failure.Kind, Text: failure.Text}
+	}
+	return screen.Cause(err)
 }
 
 // checkQueues reports whether any queue has a consumer.

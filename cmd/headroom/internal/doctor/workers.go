@@ -83,17 +83,20 @@ var questions = []struct {
 	}},
 }
 
-func (e *Exam) findWorkers(ctx context.Context) []*worker {
+// findWorkers also reports whether the broker let it ask.
+func (e *Exam) findWorkers(ctx context.Context) (_ []*worker, asked bool) {
 	for _, control := range e.Controls {
 		names, err := control.Ping(ctx)
 		if err != nil {
 			e.brokerFailed(err)
 		}
 		if len(names) > 0 {
-			return interview(ctx, control, names)
+			return interview(ctx, control, names), true
+		} else if err != nil {
+			return nil, false
 		}
 	}
-	return nil
+	return nil, true
 }
 
 func interview(ctx context.Context, control celery.Control, names []string) []*worker {
