@@ -16,7 +16,12 @@ import (
 	"github.com/celery-headroom/headroom/integration/rig"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// toxiproxy leaves goroutines behind when it cuts a busy connection.
+	const toxiproxy = "github.com/Shopify/toxiproxy/v2"
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction(toxiproxy+"/toxics.(*ToxicStub).Run"), goleak.IgnoreAnyFunction(toxiproxy+".(*ToxicLink).read"))
+}
 
 var task = celery.Task{Name: "rig.add", Args: []any{1, 2}}
 

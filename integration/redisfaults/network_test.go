@@ -32,8 +32,9 @@ func cut(t *testing.T, proxy *toxiproxy.Proxy) {
 	rig.Eventually(t, "the proxy to listen again", func() bool { return proxy.Start() == nil })
 }
 
-func delayReplies(t *testing.T, proxy *toxiproxy.Proxy, kind, attributes string) {
-	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type":%q,"attributes":%s}`, kind, attributes)))
+// swallowReplies lasts until ResetToxics, which cuts the connections.
+func swallowReplies(t *testing.T, proxy *toxiproxy.Proxy) {
+	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(`{"type":"timeout"}`))
 	check(t, err)
 }
 
@@ -79,15 +80,21 @@ func TestCutConnectionsLoseNoAcknowledgedTask(t *testing.T) {
 			t.Parallel()
 			db := rig.RedisDB(t)
 			proxy, url := newProxy(t, db)
-			delayReplies(t, proxy, "latency", `{"latency":5}`) // so that cuts fall between a push and its reply
 			l := startLoad(t, newClient(t, celery.Config{BrokerURL: url, Defaults: celery.Task{Delivery: delivery}}), 64, 0)
 			cuts := 6
 			if rig.Soak() {
 				cuts = 100
 			}
-			for range cuts {
+			for i := range cuts {
 				l.awaitAcks(t, 500)
-				cut(t, proxy)
+				if i%2 == 0 {
+					cut(t, proxy)
+					continue
+				}
+				// Swallowed replies make sure that some cuts fall between a push and its reply.
+				swallowReplies(t, proxy)
+				time.Sleep(50 * time.Millisecond)
+				proxy.Toxics.ResetToxics(t.Context())
 			}
 			l.awaitAcks(t, 500)
 			l.stop()
@@ -141,7 +148,7 @@ func TestSilentServer(t *testing.T) {
 	client, once := newClient(t, celery.Config{BrokerURL: url + "?socket_timeout=1"}), task
 	once.ID, once.Delivery = "once", celery.AtMostOnce
 	send(t, client, task)
-	delayReplies(t, proxy, "timeout", "{}")
+	swallowReplies(t, proxy)
 	_, err := client.Send(t.Context(), once)
 	expectError(t, err, celery.ErrOutcomeUnknown, celery.ErrOutcomeUnknown, "timeout")
 
