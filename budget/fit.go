@@ -117,7 +117,8 @@ func (f *Fitter) apply(plan *Plan, split split, m *protocol.Message, followers p
 		plan.Embed, plan.Report.Plugin = followers.Embed(), PluginAlways
 		return
 	}
-	plan.Embed = followers.Embed()
+	plan.Embed = make(map[string]any, len(split.moved))
+	maps.Copy(plan.Embed, followers.Embed())
 	for _, h := range split.moved {
 		plan.Embed[h.Name] = h.Value
 	}

@@ -39,6 +39,8 @@ func (h hugeInt) PythonValue() (any, error) { return h.value, nil }
 type header struct {
 	spill.Header
 	traits traits
+	// stored is set once the header is chosen for the store.
+	stored bool
 }
 
 // cost is what the header takes in a table.

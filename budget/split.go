@@ -1,10 +1,10 @@
 package budget
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/celery-headroom/headroom/protocol"
 	"github.com/celery-headroom/headroom/protocol/spill"
@@ -27,16 +27,18 @@ type split struct {
 	kept, moved []header
 	size        int
 	// disguise is nil if the moved headers travel in the embed. Otherwise they
-	// are in the blobs stored and inline, and inStore names those in the first.
+	// are in the blobs stored and inline.
 	disguise       map[string]any
 	stored, inline []spill.Blob
-	inStore        map[string]bool
 }
 
 // relieve moves as few headers as it can: the unfit ones, then the largest.
 func (f *Fitter) relieve(task crowded, frame Frame) (split, error) {
 	slices.SortFunc(task.headers, func(a, b header) int {
-		return cmp.Or(cmp.Compare(b.cost(), a.cost()), cmp.Compare(a.Name, b.Name))
+		if a.cost() != b.cost() {
+			return b.cost() - a.cost()
+		}
+		return strings.Compare(a.Name, b.Name)
 	})
 	moving := make([]bool, len(task.headers))
 	size := task.size
@@ -75,29 +77,28 @@ func (f *Fitter) relieve(task crowded, frame Frame) (split, error) {
 
 // divide packs the moving headers. size is that of the table without them.
 func (f *Fitter) divide(task crowded, moving []bool, size int) (s split, err error) {
-	s.size = size
-	var forStore, forBody []spill.Header
+	s.size, s.moved = size, make([]header, 0, len(moving))
 	disguised := false
 	for i, h := range task.headers {
 		if !moving[i] {
 			s.kept = append(s.kept, h)
 			continue
 		}
+		h.stored = f.belongsInStore(h, task)
 		s.moved = append(s.moved, h)
-		if f.belongsInStore(h, task) {
+		disguised = disguised || h.stored || task.later || h.traits&task.unembeddable != 0
+	}
+	if !disguised {
+		return s, nil
+	}
+
+	var forStore, forBody []spill.Header
+	for _, h := range s.moved {
+		if h.stored {
 			forStore = append(forStore, h.Header)
 		} else {
 			forBody = append(forBody, h.Header)
 		}
-		disguised = disguised || task.later || h.traits&task.unembeddable != 0
-	}
-	if !disguised && len(forStore) == 0 {
-		return s, nil
-	}
-
-	s.inStore = make(map[string]bool, len(forStore))
-	for _, h := range forStore {
-		s.inStore[h.Name] = true
 	}
 	if s.stored, err = f.packer.Pack(forStore, true); err != nil {
 		return s, err
@@ -136,7 +137,7 @@ func (s *split) moves(step string) []Move {
 	moves := make([]Move, len(s.moved))
 	for i, h := range s.moved {
 		moves[i] = Move{HeaderSize{h.Name, h.cost()}, InBody, step}
-		if s.inStore[h.Name] {
+		if h.stored {
 			moves[i].To = InStore
 		}
 	}

@@ -33,9 +33,8 @@ type outgoing struct {
 	task    Task
 	message protocol.Message
 	plan    budget.Plan
-	// wire is not pooled, since a transport may still point to a settled message.
-	wire   *transport.Message
-	result *Result
+	wire    transport.Message
+	result  *Result
 	// pending is set for an asynchronous send.
 	pending *Pending
 	// awaited is set if the sender waits for this message alone.

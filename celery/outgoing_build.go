@@ -106,7 +106,7 @@ func (o *outgoing) encode() error {
 		return invalid(m.Task, err)
 	}
 	o.body, o.argumentsEnd = body, len(body)
-	o.wire = &transport.Message{
+	o.wire = transport.Message{
 		TaskID: m.ID, Exchange: m.Exchange, RoutingKey: m.RoutingKey, Queue: m.Queue,
 		ETA: m.Due(), AtMostOnce: o.task.Delivery == AtMostOnce, Owner: o,
 	}
@@ -116,7 +116,7 @@ func (o *outgoing) encode() error {
 // fit completes the message for the transport's present frame size.
 func (o *outgoing) fit() (err error) {
 	c := o.client
-	frame := budget.Frame{Size: c.transport.FrameSize(), Growth: c.transport.Growth(o.wire), Nominal: c.frameless}
+	frame := budget.Frame{Size: c.transport.FrameSize(), Growth: c.transport.Growth(&o.wire), Nominal: c.frameless}
 	clear(o.table)
 	if o.plan, err = o.fitter.Fit(&o.message, frame, o.table); err == nil {
 		err = o.completeBody()

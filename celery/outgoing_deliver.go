@@ -40,7 +40,7 @@ func (o *outgoing) upload(ctx context.Context) (err error) {
 func (o *outgoing) publish(ctx context.Context) error {
 	o.deadline(ctx)
 	o.published, o.wire.Awaited = true, o.awaited
-	return o.client.transport.Publish(ctx, o.wire)
+	return o.client.transport.Publish(ctx, &o.wire)
 }
 
 // Settle implements transport.Owner.
@@ -70,7 +70,7 @@ func (o *outgoing) advance(ctx context.Context) (ended bool, err error) {
 		select {
 		case err = <-o.settled:
 		case <-ctx.Done():
-			o.client.transport.Abandon(o.wire, transport.AbandonCause(ctx))
+			o.client.transport.Abandon(&o.wire, transport.AbandonCause(ctx))
 			err = <-o.settled
 		}
 	}
