@@ -80,7 +80,7 @@ func newCatalog(options transport.Options) (*catalog, error) {
 func newQueueSpec(queue transport.Queue) (spec queueSpec, err error) {
 	spec = queueSpec{name: queue.Name, exchange: queue.Exchange, key: queue.RoutingKey, exchangeType: cmp.Or(queue.ExchangeType, "direct")}
 	if max(len(spec.name), len(spec.exchange), len(spec.key)) > maxShortString {
-		return spec, fmt.Errorf("Name, Exchange and RoutingKey may have %d bytes each", maxShortString)
+		return spec, fmt.Errorf("its Name, Exchange and RoutingKey may have %d bytes each", maxShortString)
 	}
 	if err := oneOf(spec.exchangeType, "direct", "topic", "fanout"); err != nil {
 		return spec, fmt.Errorf("ExchangeType %w", err)

@@ -147,7 +147,7 @@ func (r *listener) run(ctx context.Context) {
 		r.failover.Lost(c.close(ctx, nil))
 		r.failover.Reset()
 		r.failover.Pause(ctx)
-		r.connect(ctx, false)
+		_ = r.connect(ctx, false) // It fails only when ctx ends, which ends the loop.
 	}
 }
 

@@ -110,7 +110,7 @@ func unescape(text string) string {
 
 func (n *node) parseHost(hostPort string) error {
 	parsed, err := url.Parse("//" + hostPort)
-	if err != nil || strings.ContainsAny(hostPort, ",;") {
+	if err != nil || strings.ContainsAny(parsed.Hostname(), `,;[]"'<>`) {
 		return errors.New("the host or port is malformed; separate several nodes as amqp://a;amqp://b")
 	}
 	port := "5672"

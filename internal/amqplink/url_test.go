@@ -57,6 +57,7 @@ func TestBadURLsNameTheCauseButNoPassword(t *testing.T) {
 		"amqp://ann:123/SECRET@mq":              "%2F",
 		"amqp://ann:SEC@RET#x@mq":               "%23",
 		"amqp://ann:1?SECRET@mq":                "%3F",
+		"amqp://]":                              "host or port",
 		"amqp://ann:SECRET":                     "host or port",
 		"amqp://ann:SECRET@mq:99999":            "65535",
 		"amqp://ann:SECRET@one,two":             "several nodes",
