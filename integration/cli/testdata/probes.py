@@ -18,7 +18,14 @@ def context(self):
 @app.task(name="probe.options", bind=True)
 def options(self):
     request = self.request
-    return [request.id, request.eta, request.expires, request.timelimit, request.shadow, request.delivery_info["priority"]]
+    return [
+        request.id,
+        request.eta,
+        request.expires,
+        request.timelimit,
+        request.shadow,
+        request.delivery_info["priority"],
+    ]
 
 
 @app.task(name="probe.escapes")
