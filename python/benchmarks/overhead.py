@@ -19,6 +19,7 @@ from types import SimpleNamespace
 from typing import Any, Callable
 
 import amqp
+import celery
 import celery.signals
 from amqp.method_framing import frame_writer
 from celery.app.trace import setup_worker_optimizations
@@ -26,8 +27,6 @@ from celery.concurrency.solo import TaskPool
 from celery.worker import state
 from celery.worker.consumer import Consumer
 from kombu.transport import pyamqp
-
-import celery
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 

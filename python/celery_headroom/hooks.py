@@ -9,12 +9,11 @@ from __future__ import annotations
 from functools import lru_cache, wraps
 from typing import Any
 
+import celery
 from celery.app.amqp import AMQP
 from celery.app.task import Task
 from celery.utils.time import maybe_iso8601
 from celery.worker.control import inspect_command
-
-import celery
 
 from . import consumer, guards, pointer, publish, restore
 from .settings import Settings, is_installed, settings_of

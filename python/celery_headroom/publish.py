@@ -6,9 +6,8 @@ import time
 from dataclasses import replace
 from typing import Any, Callable
 
-from kombu import compression, serialization
-
 from celery import signals
+from kombu import compression, serialization
 
 from . import blobs, guards, names, pointer, steps, table, values
 from .budget import Budget, Moves, Route

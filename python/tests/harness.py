@@ -4,15 +4,15 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 import amqp
-import celery_headroom
+from celery import Celery
 from celery.app.trace import build_tracer
 from celery.concurrency.solo import TaskPool
 from celery.worker import state
-from celery_headroom.stores import BlobMissingError
 from kombu.serialization import prepare_accept_content
 from kombu.transport import memory
 
-from celery import Celery
+import celery_headroom
+from celery_headroom.stores import BlobMissingError
 
 BIG = bytes(range(256)) * 980
 

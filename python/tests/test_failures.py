@@ -5,15 +5,15 @@ import pickle
 import socket
 from hashlib import sha256
 
-import celery_headroom as headroom
 import pytest
-from celery_headroom import blobs
-from celery_headroom.guards import TEXT
-from celery_headroom.version import JSON_HAS_ENVELOPES
+from celery import Celery, Task, chain
 from harness import BIG, MemoryStore, Site
 from kombu.exceptions import OperationalError
 
-from celery import Celery, Task, chain
+import celery_headroom as headroom
+from celery_headroom import blobs
+from celery_headroom.guards import TEXT
+from celery_headroom.version import JSON_HAS_ENVELOPES
 
 KEY = sha256(BIG).hexdigest()
 

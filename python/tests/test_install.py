@@ -2,13 +2,13 @@
 
 import pickle
 
-import celery_headroom
 import pytest
+from celery import Celery
 from celery.worker.control import Panel
-from celery_headroom.settings import settings_of
 from harness import BIG, MemoryStore, Site
 
-from celery import Celery
+import celery_headroom
+from celery_headroom.settings import settings_of
 
 
 def describe(app):

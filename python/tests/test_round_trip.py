@@ -8,11 +8,11 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
-from celery_headroom.guards import STAND_IN, TEXT
-from celery_headroom.version import JSON_HAS_ENVELOPES, REQUEST_HAS_STAMPS
+from celery import Task, chain, chord, group, signals
 from harness import BIG, MemoryStore, Site
 
-from celery import Task, chain, chord, group, signals
+from celery_headroom.guards import STAND_IN, TEXT
+from celery_headroom.version import JSON_HAS_ENVELOPES, REQUEST_HAS_STAMPS
 
 DAY = 24 * 3600
 

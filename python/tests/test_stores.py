@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import pytest
+
 from celery_headroom import stores
 from celery_headroom.stores import open_store
 

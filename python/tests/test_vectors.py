@@ -7,8 +7,9 @@ from base64 import b64decode
 from hashlib import sha256
 from pathlib import Path
 
-import celery_headroom
 import pytest
+
+import celery_headroom
 from celery_headroom import guards, pointer, table, values
 from celery_headroom.budget import Budget, Moves
 from celery_headroom.settings import Settings

@@ -4,10 +4,9 @@ import collections
 import json
 import zlib
 
+from celery import current_task, signals
 from celery.result import GroupResult
 from rigapp import app
-
-from celery import current_task, signals
 
 BLOCKED = "the worker waits for a task that has not run"
 

@@ -7,10 +7,9 @@ import time
 import warnings
 
 import flows
+from celery import chain, chord, group
 from celery.result import GroupResult
 from rigapp import app
-
-from celery import chain, chord, group
 
 warnings.simplefilter("ignore")
 

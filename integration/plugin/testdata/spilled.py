@@ -7,9 +7,8 @@ import pickle
 import re
 from pathlib import Path
 
-from rigapp import app
-
 from celery import Task, signals
+from rigapp import app
 
 # In a pool, Celery may store RETRY after the next attempt's SUCCESS, and the task then looks unfinished.
 type(app.backend).mark_as_retry = lambda *args, **kwargs: None
