@@ -109,7 +109,7 @@ func TestDoctorWithoutWorkersChangesNothing(t *testing.T) {
 
 func TestDoctorSeesAnAlarmAndUnequalFrames(t *testing.T) {
 	if !rig.Soak() {
-		return // it starts a broker of its own
+		t.Skip("a soak test: it starts a broker of its own")
 	}
 	node := rig.StartRabbit(t, rig.RabbitOptions{Config: []string{"frame_max = 8192"}})
 	node.Ctl(t, "set_vm_memory_high_watermark", "0.000001")

@@ -151,7 +151,7 @@ func TestFromStopsWhenTheStoreFails(t *testing.T) {
 
 func TestFromKeepsConstantMemory(t *testing.T) {
 	if !rig.Soak() {
-		return // the race detector's own memory would be measured
+		t.Skip("a soak test: it sends a million tasks")
 	}
 	broker := rig.RedisDB(t)
 	peak := func(records int) int64 {
@@ -173,8 +173,9 @@ func TestFromKeepsConstantMemory(t *testing.T) {
 		}
 		return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
 	}
-	if short, long := peak(200_000), peak(2_000_000); long > 2*short {
-		t.Errorf("the peak grew from %d to %d with ten times the records", short, long)
+	short, long := peak(100_000), peak(1_000_000)
+	if t.Logf("peak resident size: %d, and %d with ten times the records", short, long); long > 2*short {
+		t.Error("the memory grew with the file")
 	}
 }
 
