@@ -31,6 +31,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    staticcheck:
+      # Its defaults, less ST1005: an error may begin with the name of a setting.
+      checks: [all, -ST1000, -ST1003, -ST1005, -ST1016, -ST1020, -ST1021, -ST1022]
     revive:
       rules:
         - name: context-keys-type

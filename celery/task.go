@@ -88,7 +88,7 @@ func (Task) isSignature() {}
 type Delivery uint8
 
 const (
-	// AtLeastOnce, the default, sends it again with the same id, so it may run twice.
+	// AtLeastOnce sends it again with the same id, so it may run twice. It is the default.
 	AtLeastOnce Delivery = iota + 1
 	// AtMostOnce fails the send with ErrOutcomeUnknown.
 	AtMostOnce

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -32,7 +33,7 @@ func deploy(t *testing.T, python, dir string, env ...string) deployment {
 	}
 	worker := exec.CommandContext(t.Context(), python, "-m", "celery", "-A", "tasks", "worker",
 		"--pool=solo", "--loglevel=INFO", "--without-mingle", "--without-gossip")
-	worker.Dir, worker.Env, worker.Stdout, worker.Stderr = dir, append(env, d.env...), log, log
+	worker.Dir, worker.Env, worker.Stdout, worker.Stderr = dir, slices.Concat(d.env, env), log, log
 	if err := worker.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -15,7 +15,7 @@ app.conf.task_queues = [
     Queue("video", Exchange("media"), "media.video"),
     Queue("audit", [binding(Exchange("logs", "topic"), "orders.#")]),
     Queue("alerts", [binding(Exchange("logs", "topic"), "*.failed")]),
-    Broadcast("everyone", queue="everyone-%d" % os.getpid(), alias="everyone"),
+    Broadcast("everyone", queue=f"everyone-{os.getpid()}", alias="everyone"),
 ]
 
 turns = itertools.count()
