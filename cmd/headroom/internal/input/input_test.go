@@ -178,29 +178,6 @@ func FuzzRecords(f *testing.F) {
 	})
 }
 
-func FuzzQuickParserAgrees(f *testing.F) {
-	for _, seed := range []string{
-		`{"a": [1, -0, 2.0, -1.5e-3, 1E+2, true, false, null, "", "é\\\"\n\ud83d\ude00\\"], "": {}, "a": []} `,
-		`{"__type__": "decimal", "__value__": "1"}`, `[9223372036854775808]`, `[1e999]`, `["\ud800"]`, "[\"\t\"]", "[\"abcdefgh\x1f\"]",
-		`[01]`, `[1.]`, `[.1]`, `[+1]`, `[1e]`, `[-]`, `[1,]`, `[,1]`, `[1 2]`, `{"a":1,}`, `{"a" 1}`, `{1:1}`, `[tru]`, `["\x"]`, `"a\"`, `[]]`, ``,
-	} {
-		f.Add([]byte(seed))
-	}
-	var parser quickParser
-	f.Fuzz(func(t *testing.T, line []byte) {
-		got, ok := parser.parse(line)
-		if want, err := parseJSON(line); ok && (err != nil || !reflect.DeepEqual(got, want)) {
-			t.Errorf("%q gave %#v, want %#v, %v", line, got, want, err)
-		}
-	})
-}
-
-func TestOrdinaryRecordsTakeTheShortCut(t *testing.T) {
-	if _, ok := new(quickParser).parse([]byte(`{"args": [1, -2.5e3, "é \"\u00e9\" \\", null, true], "kwargs": {"k": {}}}`)); !ok {
-		t.Error("the quick parser gave up")
-	}
-}
-
 func BenchmarkRecords(b *testing.B) {
 	for name, line := range map[string]string{
 		"small": `{"args":[12345,"hello"],"kwargs":{"lang":"zh"}}`,

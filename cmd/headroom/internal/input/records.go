@@ -34,7 +34,6 @@ type Records struct {
 	base    celery.Task
 	start   int
 	reader  *bufio.Reader
-	quick   quickParser
 	long    []byte
 	line    int
 	started bool
@@ -100,12 +99,8 @@ func (r *Records) readLine() ([]byte, error) {
 }
 
 func (r *Records) parse(line []byte, record *Record) error {
-	const valueSize, usualGrowth = 64, 8
-	if v, ok := r.quick.parse(line); ok {
-		record.Size += valueSize * r.quick.count
-		return setFields(&record.Task, v)
-	}
-	record.Size *= usualGrowth
+	const valueSize = 64
+	record.Size += valueSize * (1 + bytes.Count(line, []byte(",")))
 	v, err := parseJSON(line)
 	switch {
 	case err == nil:
