@@ -12,6 +12,8 @@ import uuid
 
 from celery.backends.redis import RedisBackend
 from celery.backends.rpc import RPCBackend
+from celery.exceptions import Ignore
+from celery.utils.serialization import get_pickleable_exception
 from rigapp import app
 
 
@@ -60,7 +62,11 @@ def fail(self, *earlier):
 
 
 def fail_locked(self):
-    raise LockedError("printer")
+    # Stores what a raise would. After a raise, the prefork pool writes its own
+    # MaybeEncodingError over it, and Get would see either.
+    error = get_pickleable_exception(LockedError("printer"))
+    self.backend.mark_as_failure(self.request.id, error, request=self.request)
+    raise Ignore
 
 
 def trap(self, path):
