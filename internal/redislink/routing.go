@@ -82,7 +82,7 @@ func newDeclared(options transport.Options) (declared, error) {
 			err = errors.New("the Name is empty")
 		}
 		if err != nil {
-			return d, fmt.Errorf("Queues[%d]: %w", i, err) //nolint:staticcheck // it starts with a field's name
+			return d, fmt.Errorf("Queues[%d]: %w", i, err)
 		}
 		exchange := cmp.Or(queue.Exchange, queue.Name)
 		b := binding{routingKey: cmp.Or(queue.RoutingKey, queue.Name), queue: queue.Name}

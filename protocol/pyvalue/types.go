@@ -107,7 +107,7 @@ var dottedName = regexp.MustCompile(`^[\pL\pN\pM_-]+(\.[\pL\pN\pM_-]+)*$`)
 
 func (o Object) check() error {
 	if !dottedName.MatchString(o.Module) || !dottedName.MatchString(o.Class) {
-		return fmt.Errorf("Module %.80q and Class %.80q do not name a Python class", o.Module, o.Class) //nolint:staticcheck // they are field names
+		return fmt.Errorf("Module %.80q and Class %.80q do not name a Python class", o.Module, o.Class)
 	}
 	return nil
 }
