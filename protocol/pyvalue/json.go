@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -112,20 +113,21 @@ func (p *jsonParser) value(depth int) (any, error) {
 	if p.size += itemSize; p.size > MaxSize {
 		return nil, errReadSize
 	}
-	if p.decoder.PeekKind() == '0' {
-		number, err := p.decoder.ReadValue()
-		if err != nil {
+	if kind := p.decoder.PeekKind(); kind == '0' || kind == '"' {
+		raw, err := p.decoder.ReadValue()
+		switch {
+		case err != nil:
 			return nil, err
+		case kind == '0':
+			return numberValue(raw)
 		}
-		return numberValue(number)
+		return unquoted(raw), nil
 	}
 	token, err := p.decoder.ReadToken()
 	if err != nil {
 		return nil, err
 	}
 	switch kind := token.Kind(); {
-	case kind == '"':
-		return token.String(), nil
 	case kind == 'n':
 		return nil, nil
 	case kind == 't' || kind == 'f':
@@ -175,6 +177,15 @@ func (p *jsonParser) dict(depth int) (any, error) {
 	v := p.object(p.items[base:])
 	p.items = emptied(p.items, base)
 	return v, nil
+}
+
+// unquoted is Token.String without its second pass over each byte.
+func unquoted(quoted []byte) string {
+	if bytes.IndexByte(quoted, '\\') < 0 && utf8.Valid(quoted) {
+		return string(quoted[1 : len(quoted)-1])
+	}
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted) // the decoder has judged it
+	return string(text)
 }
 
 // numberValue returns a valid JSON number as Python reads it.
