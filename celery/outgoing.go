@@ -12,10 +12,11 @@ import (
 	"github.com/celery-headroom/headroom/protocol"
 )
 
-// Larger buffers and tables are left to the garbage collector.
 const (
-	maxPooledBuffer = 1 << 20
-	maxPooledTable  = 64
+	// A buffer with more unused room is left to the garbage collector, so that a
+	// large one lives only while the messages are large.
+	maxSpareRoom   = 1 << 20
+	maxPooledTable = 64
 )
 
 // outgoing is one message on the path that every task takes:
@@ -112,10 +113,13 @@ func (o *outgoing) outcome(err error) Outcome {
 }
 
 func (o *outgoing) release() {
-	if cap(o.body) > maxPooledBuffer || cap(o.compressed) > maxPooledBuffer || len(o.table) > maxPooledTable {
+	if oversized(o.body) || oversized(o.compressed) || len(o.table) > maxPooledTable {
 		return
 	}
 	clear(o.table)
+	o.body, o.compressed = o.body[:0], o.compressed[:0]
 	*o = outgoing{reusable: o.reusable}
 	outgoings.Put(o)
 }
+
+func oversized(buffer []byte) bool { return cap(buffer)-len(buffer) > max(len(buffer), maxSpareRoom) }
