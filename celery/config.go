@@ -19,8 +19,8 @@ const (
 	defaultQueue         = "celery"
 	defaultTimeout       = 30 * time.Second
 	defaultHeartbeat     = 10 * time.Second
-	defaultInFlight      = 4096
-	defaultInFlightBytes = 64 << 20
+	defaultInFlight      = 1024
+	defaultInFlightBytes = 16 << 20
 )
 
 // Config holds a client's settings. Only BrokerURL is required.
@@ -90,7 +90,7 @@ type BrokerOptions struct {
 	// where the headers count too.
 	MaxBodySize int
 	// MaxInFlight and MaxInFlightBytes bound the tasks that await their confirm;
-	// further sends wait. Zero means 4,096 tasks and 64 MiB. A larger message
+	// further sends wait. Zero means 1,024 tasks and 16 MiB. A larger message
 	// travels alone.
 	MaxInFlight      int
 	MaxInFlightBytes int
