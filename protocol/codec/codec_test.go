@@ -283,7 +283,7 @@ func FuzzText(f *testing.F) {
 }
 
 func TestBase64OfEveryLength(t *testing.T) {
-	data := make([]byte, 100)
+	data := make([]byte, 1000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for n := range data {
 		quoted, _ := json.Marshal(data[:n])

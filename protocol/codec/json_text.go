@@ -1,12 +1,13 @@
 package codec
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"math/bits"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/segmentio/asm/base64"
 
 	"github.com/celery-headroom/headroom/protocol/pyvalue"
 )
@@ -121,24 +122,10 @@ func appendEscape(dst []byte, c byte) []byte {
 	return dst
 }
 
-// base64Pairs holds the two letters for each 12 bits.
-var base64Pairs = func() (table [1 << 12]uint16) {
-	var letters [4]byte
-	for n := range table {
-		base64.StdEncoding.Encode(letters[:], []byte{byte(n >> 4), byte(n << 4), 0})
-		table[n] = binary.LittleEndian.Uint16(letters[:])
-	}
-	return table
-}()
-
-// AppendBase64 is base64.StdEncoding.AppendEncode, six bytes at a time.
+// AppendBase64 appends data in standard base64.
 func AppendBase64(dst, data []byte) []byte {
-	dst = slices.Grow(dst, base64.StdEncoding.EncodedLen(len(data))+spareRoom)
-	out := dst[len(dst):cap(dst)]
-	for ; len(data) >= 8 && len(out) >= 8; data, out = data[6:], out[8:] {
-		w := binary.BigEndian.Uint64(data)
-		binary.LittleEndian.PutUint64(out, uint64(base64Pairs[w>>52])|uint64(base64Pairs[w>>40&0xfff])<<16|
-			uint64(base64Pairs[w>>28&0xfff])<<32|uint64(base64Pairs[w>>16&0xfff])<<48)
-	}
-	return base64.StdEncoding.AppendEncode(dst[:cap(dst)-len(out)], data)
+	start, size := len(dst), base64.StdEncoding.EncodedLen(len(data))
+	dst = slices.Grow(dst, size+spareRoom)[:start+size]
+	base64.StdEncoding.Encode(dst[start:], data)
+	return dst
 }
