@@ -24,7 +24,7 @@ type work func(n int) []time.Duration
 
 var contenders = map[string]contender{
 	"send": send, "batch": batch, "async": async, "group": group, "collect": collect, "round-trip": roundTrip,
-	"plain": plain, "limit": limit, "gopher-redigo": gopherOnRedigo, "gopher-go-redis": gopherOnGoRedis,
+	"plain": plain, "limit": limit, "floor": floor, "gopher-redigo": gopherOnRedigo, "gopher-go-redis": gopherOnGoRedis,
 	"build": build, "build-batch": buildBatch, "build-chord": buildChord, "build-chain": buildChain,
 	"body": body, "encoding/json": standardJSON, "budget": budgetCheck,
 }

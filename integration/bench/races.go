@@ -78,9 +78,11 @@ func throughput(s size) race {
 	r.enter("SendAsync", "async", s.job)
 	r.enter("plain", "plain", s.job.from(256))
 	r.enter("Python", "python-send", s.job.times(min(s.job.Tasks/6, 1000)))
+	r.enter("amqp091-go alone", "floor", s.job.from(256))
 	r.enter("limit, 256 unconfirmed", "limit", s.job.from(256))
 	r.enter("limit", "limit", s.job.from(4096))
 	r.atMost(0.4, cpu, "Send", "plain")
+	r.show(cpu, "amqp091-go alone", "plain")
 	r.atLeast(0.9, rate, "Send", "limit")
 	r.show(rate, "Send", "limit, 256 unconfirmed")
 	for _, many := range []string{"SendBatch", "SendAsync"} {
