@@ -6,7 +6,6 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/redis/go-redis/v9"
 
@@ -32,14 +31,14 @@ func connect(ctx context.Context, node *redisurl.Target) (*connection, error) {
 		return nil, describe(err)
 	}
 	options := node.ClientOptions()
-	c := &connection{node: node, socket: &socket{Conn: conn, timeout: options.ReadTimeout}}
+	c := &connection{node: node, socket: newSocket(conn, options.ReadTimeout)}
 	var used atomic.Bool
 	options.Dialer = redisurl.DialFunc(func(context.Context) (net.Conn, error) {
 		if used.Swap(true) {
 			return nil, errHungUp
 		}
-		if raw, ok := conn.(syscall.Conn); ok {
-			return checkableSocket{c.socket, raw}, nil
+		if c.socket.raw != nil {
+			return checkableSocket{c.socket}, nil
 		}
 		return c.socket, nil
 	}).Quietly

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxWaitingBytes bounds what is encoded ahead while a pipeline is out.
-	maxWaitingBytes = 1 << 20
+	maxWaitingBytes = 2 << 20
 	// A server's limit on an envelope lies between these two.
 	leastLimit, usualLimit = 1<<20 - 4096, 512 << 20
 )
