@@ -3,13 +3,38 @@ package amqplink
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/celery-headroom/headroom/internal/transport"
 )
 
-// outagePause is the wait before a message is offered again to a queue that is down.
-const outagePause = 200 * time.Millisecond
+const (
+	// outagePause is the wait before a message is offered again to a queue that is down.
+	outagePause = 200 * time.Millisecond
+	// outageMemory is longer than the way from one look at a queue, over a resend
+	// and its nack, to the answer to the next look.
+	outageMemory = 2*inquiryPatience + time.Second
+)
+
+// recentOutages holds the queues that were lately seen down. One that answers
+// again may still have nacked a message just before it came back.
+type recentOutages map[string]outage
+
+type outage struct {
+	cause *transport.Error
+	seen  time.Time
+}
+
+// judge takes the error of a look at queue, and returns the outage that explains
+// a nack from it, or nil.
+func (r recentOutages) judge(queue string, err error, now time.Time) *transport.Error {
+	maps.DeleteFunc(r, func(_ string, o outage) bool { return now.Sub(o.seen) > outageMemory })
+	if errors.Is(err, errQueueDown) {
+		r[queue] = outage{&transport.Error{MaybeSent: true, Err: err}, now}
+	}
+	return r[queue].cause
+}
 
 // nacked finds out what a nack means. A full queue has not taken the message,
 // but a queue whose node has failed may have, and may be back soon. The caller
@@ -56,10 +81,9 @@ func (s *session) findOutages(nacks []pending) map[string]*transport.Error {
 		if _, seen := outages[queue]; seen {
 			continue
 		}
-		outages[queue] = nil
-		if _, err := s.inspectQueue(queue); errors.Is(err, errQueueDown) {
-			outages[queue], some = &transport.Error{MaybeSent: true, Err: err}, true
-		}
+		_, err := s.inspectQueue(queue)
+		outages[queue] = s.outages.judge(queue, err, time.Now())
+		some = some || outages[queue] != nil
 	}
 	if some {
 		select {

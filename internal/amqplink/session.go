@@ -41,6 +41,9 @@ type session struct {
 	provenSize    int
 	refusals      map[route]*transport.Error // spare the rest of a batch its trials
 
+	// Only checkNacks uses this.
+	outages recentOutages
+
 	doubtTopology, doubtTargets atomic.Bool
 	waiters                     atomic.Int32 // calls that wait for the broker
 	blocked                     atomic.Pointer[transport.Error]
@@ -62,6 +65,7 @@ func newSession(l *link, c *connection) *session {
 		provenTargets: map[string]bool{},
 		provenSize:    harmlessSize,
 		refusals:      map[route]*transport.Error{},
+		outages:       recentOutages{},
 		blockings:     c.NotifyBlocked(make(chan amqp.Blocking, framesPerRead)),
 	}
 	c.socket.onDrained.Store(new(s.collect))
