@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+
+	"github.com/celery-headroom/headroom/internal/tlsverify"
 )
 
 // tlsOptions are the TLS settings in a URL.
@@ -38,11 +40,10 @@ func (o tlsOptions) config(base *tls.Config, address string) (*tls.Config, error
 		}
 		config.GetClientCertificate = o.clientCertificate
 	}
-	if o.skipChain || o.skipHostname {
+	if o.skipChain {
 		config.InsecureSkipVerify = true
-	}
-	if o.skipHostname && !o.skipChain {
-		config.VerifyConnection = verifyChain(config.RootCAs, config.VerifyConnection)
+	} else if o.skipHostname {
+		tlsverify.ChainOnly(config)
 	}
 	return config, nil
 }
@@ -57,23 +58,6 @@ func (o tlsOptions) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certifi
 		return nil, fmt.Errorf("reading the client certificate: %w", err)
 	}
 	return &certificate, nil
-}
-
-// verifyChain checks all that crypto/tls would, except the host's name.
-func verifyChain(roots *x509.CertPool, next func(tls.ConnectionState) error) func(tls.ConnectionState) error {
-	return func(state tls.ConnectionState) error {
-		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
-		for _, certificate := range state.PeerCertificates[1:] {
-			options.Intermediates.AddCert(certificate)
-		}
-		if _, err := state.PeerCertificates[0].Verify(options); err != nil {
-			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
-		}
-		if next != nil {
-			return next(state)
-		}
-		return nil
-	}
 }
 
 // isTLSRefusal reports whether one side has turned the other's certificate down.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/celery-headroom/headroom/internal/tlsverify"
 )
 
 // tlsConfig returns nil for a connection without TLS. Unlike kombu, it
@@ -39,7 +41,7 @@ func (s settings) tlsConfig(p parts, base *tls.Config) (*tls.Config, error) {
 		config.InsecureSkipVerify = true
 	case "", "required", "optional": // a server always has a certificate
 		if !checkHostname {
-			verifyChainOnly(config)
+			tlsverify.ChainOnly(config)
 		}
 	default:
 		return nil, errors.New("ssl_cert_reqs must be required, optional or none")
@@ -77,23 +79,4 @@ func (s settings) loadCertificate(config *tls.Config) error {
 	}
 	config.Certificates = []tls.Certificate{cert}
 	return nil
-}
-
-// verifyChainOnly replaces crypto/tls's check, which cannot leave out the name.
-func verifyChainOnly(config *tls.Config) {
-	roots, next := config.RootCAs, config.VerifyConnection
-	config.InsecureSkipVerify = true
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
-		for _, cert := range state.PeerCertificates[1:] {
-			opts.Intermediates.AddCert(cert)
-		}
-		if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
-			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
-		}
-		if next != nil {
-			return next(state)
-		}
-		return nil
-	}
 }
