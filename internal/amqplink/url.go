@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/celery-headroom/headroom/internal/urltext"
 )
 
 const (
@@ -40,18 +42,10 @@ var urlStart = regexp.MustCompile(`;[\s;]*([A-Za-z][A-Za-z0-9+]*://)`)
 // parseURLs reads Celery's broker_url. Its errors quote no part of it, since a
 // password that was not escaped can end up in any part.
 func parseURLs(text string) ([]node, error) {
-	text = strings.Trim(text, "; \t\r\n\ufeff")
-	var urls []string
-	start := 0
-	for _, match := range urlStart.FindAllStringSubmatchIndex(text, -1) {
-		urls = append(urls, text[start:match[0]])
-		start = match[2]
-	}
-	urls = append(urls, text[start:])
-
+	urls := urltext.SplitList(text, urlStart)
 	nodes := make([]node, len(urls))
 	for i, raw := range urls {
-		if err := nodes[i].parse(strings.TrimSpace(raw)); err != nil {
+		if err := nodes[i].parse(raw); err != nil {
 			if len(urls) > 1 {
 				return nil, fmt.Errorf("broker URL %d of %d: %w", i+1, len(urls), err)
 			}
@@ -82,9 +76,9 @@ func (n *node) parse(raw string) error {
 	}
 	user, password, _ := strings.Cut(authority[:max(at, 0)], ":")
 	path, query, _ := strings.Cut(rest, "?")
-	n.user = cmp.Or(unescape(user), "guest")
-	n.password = cmp.Or(unescape(password), "guest")
-	n.vhost = cmp.Or(unescape(strings.TrimPrefix(path, "/")), "/")
+	n.user = cmp.Or(urltext.Unescape(user), "guest")
+	n.password = cmp.Or(urltext.Unescape(password), "guest")
+	n.vhost = cmp.Or(urltext.Unescape(strings.TrimPrefix(path, "/")), "/")
 	if len(n.vhost) > maxShortString {
 		return fmt.Errorf("the vhost is longer than %d bytes", maxShortString)
 	}
@@ -96,16 +90,6 @@ func (n *node) parse(raw string) error {
 		return err
 	}
 	return n.parseHost(authority[at+1:])
-}
-
-var percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-
-// unescape leaves a stray percent sign alone, as Python does.
-func unescape(text string) string {
-	return percentEscape.ReplaceAllStringFunc(text, func(escape string) string {
-		plain, _ := url.PathUnescape(escape)
-		return plain
-	})
 }
 
 func (n *node) parseHost(hostPort string) error {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/celery-headroom/headroom/internal/urltext"
 )
 
 func TestURLs(t *testing.T) {
@@ -97,7 +99,7 @@ func FuzzURL(f *testing.F) {
 			t.Fatal(err)
 		}
 		for _, n := range nodes {
-			if len(nodes) == 1 && n.password != unescape(password) {
+			if len(nodes) == 1 && n.password != urltext.Unescape(password) {
 				t.Fatalf("not escaped, it reads as %+v", n)
 			}
 		}

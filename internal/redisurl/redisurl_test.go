@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
+
+	"github.com/celery-headroom/headroom/internal/urltext"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -144,7 +146,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(c.url)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(unescape(text), "ssl_") {
+		if strings.Contains(urltext.Unescape(text), "ssl_") {
 			return // would read whichever file the fuzzer names
 		}
 		if target, err := Parse(text, Options{MasterName: "m"}); err == nil && target.ClientOptions().Addr == "" {

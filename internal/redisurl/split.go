@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/celery-headroom/headroom/internal/urltext"
 )
 
 // schemes gives each scheme's default port. Sockets have none.
@@ -19,7 +21,6 @@ var schemes = map[string]string{
 var (
 	// Only a semicolon before a scheme separates URLs, so a password may hold one.
 	separator = regexp.MustCompile(`;[\s;]*([A-Za-z][A-Za-z+]*://)`)
-	escape    = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 
 	errUnescaped = errors.New("it cannot be read, and has an @ after the host: in a password, write / ? # as %2F %3F %23")
 )
@@ -36,16 +37,7 @@ type parts struct {
 	suspect bool
 }
 
-func splitList(rawURL string) []string {
-	rawURL = strings.Trim(rawURL, "; \t\r\n\ufeff")
-	var urls []string
-	start := 0
-	for _, match := range separator.FindAllStringSubmatchIndex(rawURL, -1) {
-		urls = append(urls, strings.TrimSpace(rawURL[start:match[0]]))
-		start = match[2]
-	}
-	return append(urls, strings.TrimSpace(rawURL[start:]))
-}
+func splitList(rawURL string) []string { return urltext.SplitList(rawURL, separator) }
 
 func split(rawURL string) (parts, error) {
 	if !IsRedis(rawURL) {
@@ -65,26 +57,18 @@ func split(rawURL string) (parts, error) {
 	}
 	if at := strings.LastIndexByte(authority, '@'); at >= 0 {
 		username, password, _ := strings.Cut(authority[:at], ":")
-		p.username, p.password, p.host = unescape(username), unescape(password), authority[at+1:]
+		p.username, p.password, p.host = urltext.Unescape(username), urltext.Unescape(password), authority[at+1:]
 	}
 	path, query, _ := strings.Cut(tail, "?")
-	p.path = unescape(path)
+	p.path = urltext.Unescape(path)
 	for pair := range strings.SplitSeq(query, "&") {
 		if name, value, _ := strings.Cut(pair, "="); value != "" {
-			p.query = append(p.query, [2]string{unescape(name), unescape(strings.ReplaceAll(value, "+", " "))})
+			p.query = append(p.query, [2]string{urltext.Unescape(name), urltext.Unescape(strings.ReplaceAll(value, "+", " "))})
 		} else if name == pair && name != "" {
 			return p, errors.New("a parameter lacks its =value")
 		}
 	}
 	return p, nil
-}
-
-// unescape leaves a stray % as it is, as Python does.
-func unescape(s string) string {
-	return escape.ReplaceAllStringFunc(s, func(code string) string {
-		b, _ := url.PathUnescape(code) // the pattern admits only valid codes
-		return b
-	})
 }
 
 func (p parts) isSocket() bool { return schemes[p.scheme] == "" }
