@@ -72,10 +72,7 @@ func (t *trial) withPlugin() string {
 func (t *trial) configure(change func(*celery.Config)) {
 	config := celery.Config{BrokerURL: t.app.Broker, ResultBackend: t.app.Backend, Workers: celery.Workers(t.app.Celery)}
 	change(&config)
-	client, err := celery.New(config)
-	t.check(err)
-	t.Cleanup(func() { _ = client.Close(context.Background()) })
-	t.client = client
+	t.client = rig.Client(t, config)
 }
 
 func (t *trial) check(err error) {

@@ -75,7 +75,7 @@ func wantPlainMeaning(t *testing.T, config celery.Config, canvases []*node) {
 }
 
 func sendFromGo(t *testing.T, config celery.Config, canvases []*node) []ending {
-	client, prefix := open(t, config), rig.Name("go")
+	client, prefix := rig.Client(t, config), rig.Name("go")
 	results := make([]*celery.Result, len(canvases))
 	for seed, canvas := range canvases {
 		results[seed] = send(t, client, canvas.signature(fmt.Sprint(prefix, "/", seed)))
@@ -102,13 +102,13 @@ func sendFromPython(t *testing.T, site *rig.Site, canvases []*node) []ending {
 		byRun[fmt.Sprint(prefix, "/", seed)] = canvas
 	}
 	file := filepath.Join(t.TempDir(), "canvases.json")
-	must(t, os.WriteFile(file, []byte(asJSON(byRun)), 0o600))
+	rig.Check(t, os.WriteFile(file, []byte(asJSON(byRun)), 0o600))
 	command := site.App.Command(t, "testdata/send_canvases.py", file, fmt.Sprint(patience.Seconds()))
 	command.Stderr = t.Output()
 	printed, err := command.Output()
-	must(t, err)
+	rig.Check(t, err)
 	var reported map[string]ending
-	must(t, json.Unmarshal(printed, &reported))
+	rig.Check(t, json.Unmarshal(printed, &reported))
 
 	endings := make([]ending, len(canvases))
 	for seed := range endings {

@@ -71,7 +71,7 @@ func eachHeaderCase(t *testing.T, site *rig.Site, store budget.Store, check func
 		if c.inStore {
 			config.Budget.Store = store
 		}
-		client := open(t, config)
+		client := rig.Client(t, config)
 		for position, place := range positions {
 			t.Run(c.name+"/"+position, func(t *testing.T) {
 				step := celery.Task{Name: "flow.header", ID: rig.Name("step"), Headers: map[string]any{"context": c.value}}
@@ -103,7 +103,7 @@ func TestLaterHeadersFailVisiblyWithoutThePlugin(t *testing.T) {
 	t.Parallel()
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		store, err := filestore.New(t.TempDir())
-		must(t, err)
+		rig.Check(t, err)
 		eachHeaderCase(t, stockSite(t, pair), store, func(t *testing.T, _ headerCase, step *celery.Result) {
 			err := step.Get(patient(t), nil)
 			if !errors.Is(err, celery.ErrTaskFailed) || !strings.Contains(err.Error(), spill.Notice) {

@@ -15,7 +15,7 @@ func TestChordOf5000(t *testing.T) {
 		want += i * (i + 1)
 	}
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(pluginSite(t, pair).Site))
+		client := rig.Client(t, configOf(pluginSite(t, pair).Site))
 		result := send(t, client, celery.Chord(celery.GroupOf(members), celery.Task{Name: "flow.total"}))
 		if got := get[int](t, result); got != want {
 			t.Fatalf("got %d, want %d", got, want)
@@ -31,7 +31,7 @@ func TestChainOf200(t *testing.T) {
 		steps, want = append(steps, add(letter)), want+letter
 	}
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(pluginSite(t, pair).Site))
+		client := rig.Client(t, configOf(pluginSite(t, pair).Site))
 		if got := get[string](t, send(t, client, celery.ChainOf(steps))); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
@@ -48,7 +48,7 @@ func TestDeepestCanvas(t *testing.T) {
 		nested = celery.Chord(celery.Group(celery.Task{Name: "rig.add", Args: []any{0, 0}, Immutable: true}, nested), celery.Task{Name: "flow.total"})
 	}
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(pluginSite(t, pair).Site))
+		client := rig.Client(t, configOf(pluginSite(t, pair).Site))
 		for _, canvas := range []celery.Signature{nested, celery.Chain(add(0, 0), nested)} {
 			if got := get[int](t, send(t, client, canvas)); got != 2 {
 				t.Fatalf("got %d, want 2", got)

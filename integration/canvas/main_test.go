@@ -30,14 +30,6 @@ func configOf(site *rig.Site) celery.Config {
 	return config
 }
 
-func open(t testing.TB, config celery.Config) *celery.Client {
-	t.Helper()
-	client, err := celery.New(config)
-	must(t, err)
-	t.Cleanup(func() { _ = client.Close(context.Background()) })
-	return client
-}
-
 // patience is long because the large canvases share their worker.
 const patience = 2 * rig.Patience
 
@@ -50,21 +42,14 @@ func patient(t testing.TB) context.Context {
 func send(t testing.TB, client *celery.Client, signature celery.Signature) *celery.Result {
 	t.Helper()
 	result, err := client.Send(patient(t), signature)
-	must(t, err)
+	rig.Check(t, err)
 	return result
 }
 
 func get[V any](t testing.TB, result *celery.Result) (value V) {
 	t.Helper()
-	must(t, result.Get(patient(t), &value))
+	rig.Check(t, result.Get(patient(t), &value))
 	return value
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func add(args ...any) celery.Task { return celery.Task{Name: "rig.add", Args: args} }

@@ -32,7 +32,7 @@ type request struct {
 func TestOptionsOfALaterStep(t *testing.T) {
 	t.Parallel()
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(stockSite(t, pair)))
+		client := rig.Client(t, configOf(stockSite(t, pair)))
 		for position, place := range positions {
 			t.Run(position, func(t *testing.T) {
 				step := celery.Task{
@@ -61,11 +61,11 @@ func TestWorkersRouteAStepThatHasNoQueue(t *testing.T) {
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		config := configOf(stockSite(t, pair))
 		canvas := celery.Chain(add(1, 1), celery.Task{Name: "flow.routed"})
-		if got := get[string](t, send(t, open(t, config), canvas)); got != "routed" {
+		if got := get[string](t, send(t, rig.Client(t, config), canvas)); got != "routed" {
 			t.Errorf("the step came by %q, want the workers' route", got)
 		}
 		config.Routes = []celery.Route{{Pattern: "flow.*", Queue: "named"}}
-		if got := get[string](t, send(t, open(t, config), canvas)); got != "named" {
+		if got := get[string](t, send(t, rig.Client(t, config), canvas)); got != "named" {
 			t.Errorf("the step came by %q, want the client's route", got)
 		}
 	})
@@ -82,7 +82,7 @@ group(task("f"), chain(task("g"), task("h"))).apply_async()
 `
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		site := stockSite(t, pair)
-		client, ours, theirs := open(t, configOf(site)), rig.Name("go"), rig.Name("python")
+		client, ours, theirs := rig.Client(t, configOf(site)), rig.Name("go"), rig.Name("python")
 		task := func(name string) celery.Task {
 			return celery.Task{Name: "flow.request", ID: ours + name, Immutable: true}
 		}
@@ -110,7 +110,7 @@ group(task("f"), chain(task("g"), task("h"))).apply_async()
 func TestFailureIsRecordedUnderTheIDOfALaterChord(t *testing.T) {
 	t.Parallel()
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(stockSite(t, pair)))
+		client := rig.Client(t, configOf(stockSite(t, pair)))
 		result := send(t, client, celery.Chain(celery.Task{Name: "rig.fail"}, celery.Group(add(1), add(2)), add(3)))
 		if err := client.Result(result.ID).Get(patient(t), nil); !errors.Is(err, celery.ErrTaskFailed) {
 			t.Fatalf("got %v, want the first step's failure", err)
@@ -127,7 +127,7 @@ func TestChunks(t *testing.T) {
 		chunks = append(chunks, celery.Task{Name: "celery.starmap", Kwargs: kwargs})
 	}
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
-		client := open(t, configOf(stockSite(t, pair)))
+		client := rig.Client(t, configOf(stockSite(t, pair)))
 		if got := get[[][]int](t, send(t, client, celery.GroupOf(chunks))); !reflect.DeepEqual(got, [][]int{{3, 7}, {11}}) {
 			t.Fatalf("got %v", got)
 		}
@@ -138,7 +138,7 @@ func TestTheCountOfAChordOutlivesItsDelay(t *testing.T) {
 	t.Parallel()
 	const day = 24 * time.Hour
 	vhost, results := rig.Newest.Vhost(t), rig.RedisDB(t)
-	client := open(t, celery.Config{BrokerURL: vhost.URL, ResultBackend: results.URL, DefaultQueue: vhost.Queue(t, nil)})
+	client := rig.Client(t, celery.Config{BrokerURL: vhost.URL, ResultBackend: results.URL, DefaultQueue: vhost.Queue(t, nil)})
 	slow := celery.Chain(celery.Task{Name: "a", ETA: time.Now().Add(2 * day)}, celery.Task{Name: "b", Countdown: 3 * day})
 	send(t, client, celery.Chord(celery.Group(add(1, 1), slow).WithID("late"), add(1)))
 	if left := results.Client.TTL(t.Context(), "celery-taskset-meta-late.s").Val(); left.Round(time.Hour) != 6*day {
@@ -151,7 +151,7 @@ func TestCanvasesOverRPC(t *testing.T) {
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		app := rig.App{Celery: pair.Celery, Broker: pair.Vhost(t).URL, Backend: "rpc://"}
 		app.Start(t, rig.WorkerOptions{Args: quiet})
-		client := open(t, configOf(&rig.Site{App: app}))
+		client := rig.Client(t, configOf(&rig.Site{App: app}))
 
 		nested := celery.Chain(add(1, 2), add(3), celery.Group(add(10), celery.Chain(add(20), add(30))))
 		if got := get[[]int](t, send(t, client, nested)); !reflect.DeepEqual(got, []int{16, 56}) {

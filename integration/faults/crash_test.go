@@ -150,7 +150,7 @@ func TestClusterLosesTheNodeInUse(t *testing.T) {
 	nodes[0].Kill()
 	l.runTo(total)
 	sum := l.audit(t, func() map[string]int { return counts(drain(t, urls[1], queue)) })
-	must(t, errors.Join(l.outcomes...))
+	rig.Check(t, errors.Join(l.outcomes...))
 	t.Logf("%+v; the longest send took %v", sum, slices.Max(l.took).Round(time.Millisecond))
 	if statuses := c.Nodes(t.Context()); statuses[0].Err == nil || statuses[1].FrameSize != 8192 || statuses[2].Product != "RabbitMQ" {
 		t.Errorf("%+v", statuses)
@@ -162,10 +162,10 @@ func TestClusterLosesTheNodeInUse(t *testing.T) {
 	wantError(t, c.send(t.Context(), stranded), celery.ErrOutcomeUnknown, classic, "is down")
 	if rig.Soak() {
 		pending, err := c.SendAsync(t.Context(), task(classic, "patient"))
-		must(t, err)
+		rig.Check(t, err)
 		nodes[0].Start(t)
 		_, err = pending.Wait(t.Context())
-		must(t, err)
+		rig.Check(t, err)
 		if seen := counts(drain(t, urls[0], classic)); seen["patient"] == 0 {
 			t.Errorf("queued %v", seen)
 		}
@@ -177,16 +177,16 @@ func testFailoverRefits(t *testing.T, small *rig.Vhost) {
 	c := newClient(t, celery.Config{BrokerURL: large.url + ";" + small.URL, Queues: []celery.Queue{{Name: "ours"}}})
 	wide := task("ours", "wide")
 	wide.Headers = map[string]any{"context": strings.Repeat("h", 50_000)}
-	must(t, c.send(t.Context(), wide))
+	rig.Check(t, c.send(t.Context(), wide))
 
 	large.swallow("upstream")
 	pending, err := c.SendAsync(t.Context(), wide)
-	must(t, err)
+	rig.Check(t, err)
 	large.Stop()
 	_, err = pending.Wait(t.Context())
-	must(t, err)
+	rig.Check(t, err)
 	delivery, _, err := rig.Channel(t, small.URL).Get("ours", true)
-	must(t, err)
+	rig.Check(t, err)
 	if delivery.Headers["context"] != nil || len(delivery.Body) < 50_000 {
 		t.Fatalf("the header did not move to the body, which has %d bytes", len(delivery.Body))
 	}

@@ -67,7 +67,7 @@ func newClient(t testing.TB, config celery.Config) *client {
 	config.Logger = slog.New(slog.NewTextHandler(c, nil))
 	var err error
 	c.Client, err = celery.New(config)
-	must(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() {
 		_ = c.Close(within(t, time.Second))
 		if t.Failed() {
@@ -111,13 +111,6 @@ func within(t testing.TB, limit time.Duration) context.Context {
 	return ctx
 }
 
-func must(t rig.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 // wantError checks that err matches each error and holds each string.
 func wantError(t *testing.T, err error, wants ...any) {
 	t.Helper()
@@ -138,7 +131,7 @@ func batchErrors(ctx context.Context, t *testing.T, c *client, tasks []celery.Ta
 	if batch, ok := errors.AsType[*celery.BatchError](err); ok {
 		return batch.Errors
 	}
-	must(t, err)
+	rig.Check(t, err)
 	return make([]error, len(tasks))
 }
 
@@ -146,15 +139,15 @@ func batchErrors(ctx context.Context, t *testing.T, c *client, tasks []celery.Ta
 func drain(t *testing.T, url, queue string) (ids []string) {
 	t.Helper()
 	channel := rig.Channel(t, url)
-	must(t, channel.Qos(1000, 0, false))
+	rig.Check(t, channel.Qos(1000, 0, false))
 	// A last message of our own ends it, since a quorum queue's count lags.
-	must(t, channel.Publish("", queue, false, false, amqp.Publishing{Type: "end"}))
+	rig.Check(t, channel.Publish("", queue, false, false, amqp.Publishing{Type: "end"}))
 	deliveries, err := channel.ConsumeWithContext(within(t, rig.Patience), queue, "", false, false, false, false, nil)
-	must(t, err)
+	rig.Check(t, err)
 	defer channel.Close()
 	for delivery := range deliveries {
 		if end := delivery.Type == "end"; end || delivery.DeliveryTag%500 == 0 {
-			must(t, delivery.Ack(true))
+			rig.Check(t, delivery.Ack(true))
 			if end {
 				return ids
 			}

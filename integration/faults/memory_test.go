@@ -25,7 +25,7 @@ func TestMemoryAlarm(t *testing.T) {
 	c := newClient(t, celery.Config{BrokerURL: vhost.URL, Broker: celery.BrokerOptions{
 		Heartbeat: 2 * time.Second, MaxInFlightBytes: bound, MaxBodySize: maxMessageSize,
 	}})
-	must(t, c.send(t.Context(), task(queue, "")))
+	rig.Check(t, c.send(t.Context(), task(queue, "")))
 	broker.Ctl(t, "set_vm_memory_high_watermark", "0.0000001")
 	clearAlarm := sync.OnceFunc(func() { broker.Ctl(t, "set_vm_memory_high_watermark", "0.6") })
 	defer clearAlarm()
@@ -55,11 +55,11 @@ func TestMemoryAlarm(t *testing.T) {
 	}
 
 	waiting, err := c.SendAsync(within(t, rig.Patience), task(queue, "waiting"))
-	must(t, err)
+	rig.Check(t, err)
 	clearAlarm()
 	_, err = waiting.Wait(t.Context())
-	must(t, err)
-	must(t, c.send(t.Context(), task(queue, "after")))
+	rig.Check(t, err)
+	rig.Check(t, c.send(t.Context(), task(queue, "after")))
 	if seen := counts(drain(t, vhost.URL, queue)); seen["waiting"] != 1 || seen["after"] != 1 || seen["refused"] != 0 || c.connections() != 1 {
 		t.Fatalf("queued %v", seen)
 	}
@@ -85,7 +85,7 @@ func TestHeapAndGoroutinesStayFlat(t *testing.T) {
 			})
 		}
 		senders.Wait()
-		must(t, c.Flush(t.Context()))
+		rig.Check(t, c.Flush(t.Context()))
 		heaps, goroutines = append(heaps, liveHeap()>>10), append(goroutines, runtime.NumGoroutine())
 	}
 	t.Logf("after each %d tasks: heap in KiB %v, goroutines %v", each, heaps, goroutines)
@@ -101,17 +101,17 @@ func TestCloseDrainsAndLeavesNoGoroutine(t *testing.T) {
 	sendMany := func(c *client, count int) {
 		for i := range count {
 			_, err := c.SendAsync(t.Context(), task(queue, strconv.Itoa(i)))
-			must(t, err)
+			rig.Check(t, err)
 		}
 	}
 
 	healthy := newClient(t, celery.Config{BrokerURL: vhost.URL, ResultBackend: "rpc://", Broker: celery.BrokerOptions{MaxInFlight: 100}})
 	sendMany(healthy, 1000)
-	must(t, healthy.Close(t.Context()))
+	rig.Check(t, healthy.Close(t.Context()))
 	wantError(t, healthy.send(t.Context(), task(queue, "")), celery.ErrClosed, celery.ErrNotSent)
 
 	stuck := newClient(t, celery.Config{BrokerURL: proxy.url, Broker: celery.BrokerOptions{MaxInFlight: 10}})
-	must(t, stuck.Ping(t.Context()))
+	rig.Check(t, stuck.Ping(t.Context()))
 	proxy.swallow("upstream")
 	sendMany(stuck, 10)
 	_, err := stuck.SendAsync(within(t, 100*time.Millisecond), task(queue, ""))

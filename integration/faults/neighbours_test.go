@@ -33,7 +33,7 @@ func sendAmongNeighbours(t *testing.T, c *client, vhost *rig.Vhost, bad celery.T
 	}
 	for i, err := range batchErrors(t.Context(), t, c, tasks) {
 		if tasks[i].Queue == queue {
-			must(t, err)
+			rig.Check(t, err)
 		} else {
 			wantError(t, err, wants...)
 		}
@@ -53,7 +53,7 @@ func TestBodyOverTheBrokersLimit(t *testing.T) {
 	c := newClient(t, celery.Config{BrokerURL: vhost.URL})
 	big := padded(task(vhost.Queue(t, nil), ""), maxMessageSize)
 	sendAmongNeighbours(t, c, vhost, big, true, celery.ErrRejected, celery.ErrNotSent, "406", "max size")
-	must(t, c.send(t.Context(), padded(big, maxMessageSize/2)))
+	rig.Check(t, c.send(t.Context(), padded(big, maxMessageSize/2)))
 	if c.connections() != 1 {
 		t.Fatal("the connection was lost")
 	}
@@ -78,14 +78,14 @@ func TestBadRouteHarmsNoNeighbour(t *testing.T) {
 		sendAmongNeighbours(t, c, vhost, task("ours", ""), true, celery.ErrAccessRefused, celery.ErrNotSent, "'ours'")
 
 		sink := vhost.Queue(t, nil)
-		must(t, admin.ExchangeDeclare("doomed", "fanout", false, false, false, false, nil))
+		rig.Check(t, admin.ExchangeDeclare("doomed", "fanout", false, false, false, false, nil))
 		for _, exchange := range []string{"doomed", "amq.topic"} {
-			must(t, admin.QueueBind(sink, "open", exchange, false, nil))
-			must(t, c.send(t.Context(), routed(exchange, "open")))
+			rig.Check(t, admin.QueueBind(sink, "open", exchange, false, nil))
+			rig.Check(t, c.send(t.Context(), routed(exchange, "open")))
 		}
 		sendAmongNeighbours(t, c, vhost, routed("amq.topic", "shut"), false, celery.ErrAccessRefused)
-		must(t, c.send(t.Context(), routed("doomed", "open")))
-		must(t, admin.ExchangeDelete("doomed", false, false))
+		rig.Check(t, c.send(t.Context(), routed("doomed", "open")))
+		rig.Check(t, admin.ExchangeDelete("doomed", false, false))
 		sendAmongNeighbours(t, c, vhost, routed("doomed", "open"), false, celery.ErrUnroutable, "404")
 	})
 }
@@ -96,7 +96,7 @@ func TestFullQueueNacksTheRightCaller(t *testing.T) {
 		vhost := pair.Vhost(t)
 		full := vhost.Queue(t, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 		c := newClient(t, celery.Config{BrokerURL: vhost.URL})
-		must(t, c.send(t.Context(), task(full, "")))
+		rig.Check(t, c.send(t.Context(), task(full, "")))
 		sendAmongNeighbours(t, c, vhost, task(full, ""), true, celery.ErrRejected, celery.ErrNotSent, full)
 	})
 }
@@ -106,7 +106,7 @@ func TestReturnFindsItsTaskAmongEqualIDs(t *testing.T) {
 	t.Parallel()
 	vhost := rig.Newest.Vhost(t)
 	queue := vhost.Queue(t, nil)
-	must(t, rig.Channel(t, vhost.URL).QueueBind(queue, "", "amq.headers", false, amqp.Table{"way": "in"}))
+	rig.Check(t, rig.Channel(t, vhost.URL).QueueBind(queue, "", "amq.headers", false, amqp.Table{"way": "in"}))
 	c := newClient(t, celery.Config{BrokerURL: vhost.URL})
 	tasks := make([]celery.Task, 300)
 	for i := range tasks {

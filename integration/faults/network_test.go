@@ -19,7 +19,7 @@ func behindProxy(t *testing.T, options celery.BrokerOptions) (c *client, p *prox
 	vhost := rig.Newest.Vhost(t)
 	queue, p := vhost.Queue(t, nil), newProxy(t, vhost)
 	c = newClient(t, celery.Config{BrokerURL: p.url, DefaultQueue: queue, Broker: options})
-	must(t, c.send(t.Context(), task("", "first")))
+	rig.Check(t, c.send(t.Context(), task("", "first")))
 	drain(t, vhost.URL, queue)
 	return c, p, func() []string { return drain(t, vhost.URL, queue) }
 }
@@ -30,7 +30,7 @@ func TestSendAfterASilentDrop(t *testing.T) {
 	proxy.dropIdle(time.Second)
 	time.Sleep(1500 * time.Millisecond)
 	start := time.Now()
-	must(t, c.send(t.Context(), task("", "next")))
+	rig.Check(t, c.send(t.Context(), task("", "next")))
 	t.Logf("the send took %v", time.Since(start).Round(time.Millisecond))
 	if ids := queued(); !slices.Contains(ids, "next") || !strings.Contains(c.log(), "silent") {
 		t.Fatalf("queued %v", ids)
@@ -51,7 +51,7 @@ func TestHeartbeatsOutpaceABalancer(t *testing.T) {
 	idle := scale(6*time.Second, 30*time.Second)
 	proxy.dropIdle(idle)
 	time.Sleep(idle + time.Second)
-	must(t, c.send(t.Context(), task("", "")))
+	rig.Check(t, c.send(t.Context(), task("", "")))
 	if c.connections() != 1 {
 		t.Fatal("the connection was lost")
 	}
@@ -61,7 +61,7 @@ func TestSlowNetworkIsNotTakenForADeadOne(t *testing.T) {
 	t.Parallel()
 	c, proxy, queued := behindProxy(t, celery.BrokerOptions{Heartbeat: 3 * time.Second})
 	proxy.add("upstream", "bandwidth", `{"rate":100}`)
-	must(t, c.send(t.Context(), padded(task("", "slow"), 500_000)))
+	rig.Check(t, c.send(t.Context(), padded(task("", "slow"), 500_000)))
 	if ids := queued(); len(ids) != 1 || c.connections() != 1 {
 		t.Fatalf("queued %v", ids)
 	}
@@ -74,9 +74,9 @@ func TestLostConfirm(t *testing.T) {
 	once.Delivery = celery.AtMostOnce
 	proxy.swallow("downstream")
 	again, err := c.SendAsync(t.Context(), task("", "again"))
-	must(t, err)
+	rig.Check(t, err)
 	_, err = c.SendAsync(t.Context(), once)
-	must(t, err)
+	rig.Check(t, err)
 	var ids []string
 	rig.Eventually(t, "both to arrive", func() bool {
 		ids = append(ids, queued()...)
@@ -85,7 +85,7 @@ func TestLostConfirm(t *testing.T) {
 	proxy.heal()
 
 	_, err = again.Wait(t.Context())
-	must(t, err)
+	rig.Check(t, err)
 	wantError(t, c.Flush(t.Context()), celery.ErrOutcomeUnknown, "task once", "lost")
 	if ids = append(ids, queued()...); !slices.Equal(ids, []string{"again", "once", "again"}) {
 		t.Fatalf("queued %v", ids)
@@ -102,14 +102,14 @@ func TestContextEndsEveryWait(t *testing.T) {
 		c := newClient(t, celery.Config{BrokerURL: proxy.url + "?connect_timeout=3600", Timeout: brief})
 		wantError(t, c.send(t.Context(), task("", "")), celery.ErrNotSent, context.DeadlineExceeded, proxy.Listen)
 		wantError(t, c.Ping(t.Context()), context.DeadlineExceeded)
-		must(t, c.Close(t.Context()))
+		rig.Check(t, c.Close(t.Context()))
 	})
 	t.Run("full socket", func(t *testing.T) {
 		c, proxy, _ := behindProxy(t, patient)
 		proxy.add("upstream", "bandwidth", `{"rate":1}`)
 		big := padded(task("", ""), 15<<20)
 		_, err := c.SendAsync(t.Context(), big)
-		must(t, err)
+		rig.Check(t, err)
 		wantError(t, c.send(within(t, time.Second), task("", "")), celery.ErrNotSent, context.DeadlineExceeded)
 		wantError(t, c.Close(within(t, brief)), celery.ErrClosed, celery.ErrOutcomeUnknown)
 	})
@@ -117,7 +117,7 @@ func TestContextEndsEveryWait(t *testing.T) {
 		c, proxy, queued := behindProxy(t, patient)
 		proxy.add("downstream", "latency", `{"latency":3600000}`)
 		neighbour, err := c.SendAsync(t.Context(), task("", "neighbour"))
-		must(t, err)
+		rig.Check(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		var ids []string
 		cancelled := make(chan error)
@@ -127,7 +127,7 @@ func TestContextEndsEveryWait(t *testing.T) {
 		wantError(t, <-cancelled, celery.ErrOutcomeUnknown, context.Canceled)
 		proxy.heal()
 		_, err = neighbour.Wait(t.Context())
-		must(t, err)
+		rig.Check(t, err)
 		if c.connections() != 1 {
 			t.Fatal("cancelling cost the connection")
 		}
@@ -178,8 +178,8 @@ func TestFailoverPassesDeadNodes(t *testing.T) {
 	wantError(t, newClient(t, celery.Config{BrokerURL: down.url}).Ping(t.Context()), "connection refused")
 
 	c := newClient(t, celery.Config{BrokerURL: down.url + "; " + mute.url + "?connect_timeout=0.2;" + vhost.URL})
-	must(t, c.send(t.Context(), task(vhost.Queue(t, nil), "")))
-	must(t, c.Ping(t.Context()))
+	rig.Check(t, c.send(t.Context(), task(vhost.Queue(t, nil), "")))
+	rig.Check(t, c.Ping(t.Context()))
 }
 
 func TestRepliesSurviveACut(t *testing.T) {
@@ -189,10 +189,10 @@ func TestRepliesSurviveACut(t *testing.T) {
 	c := newClient(t, celery.Config{BrokerURL: proxy.url, ResultBackend: "rpc://"})
 	for i := range 3 {
 		result, err := c.Send(t.Context(), celery.Task{Name: "rig.sleep", ID: "sleep" + strconv.Itoa(i), Args: []any{0.2}})
-		must(t, err)
+		rig.Check(t, err)
 		proxy.Stop()
 		site.Worker.WaitLog(t, result.ID+"] succeeded")
 		proxy.start()
-		must(t, result.Get(within(t, rig.Patience), nil))
+		rig.Check(t, result.Get(within(t, rig.Patience), nil))
 	}
 }

@@ -44,7 +44,7 @@ func (p *proxy) start() {
 // add adds a toxic, named after its stream: upstream or downstream.
 func (p *proxy) add(stream, kind, attributes string) {
 	_, err := p.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"name":%q,"stream":%[1]q,"type":%q,"attributes":%s}`, stream, kind, attributes)))
-	must(p.t, err)
+	rig.Check(p.t, err)
 }
 
 // swallow drops all that goes one way, until heal cuts those connections.

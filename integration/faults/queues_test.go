@@ -23,9 +23,9 @@ func TestQueueDeletedUnderTheClient(t *testing.T) {
 			{Name: "quorum", Quorum: true, ExchangeType: "topic", Exchange: "tasks"},
 		}})
 		declaring := newClient(t, celery.Config{BrokerURL: vhost.URL, DeclareMissing: &celery.Queue{}})
-		must(t, listing.send(t.Context(), task(theirs, "")))
+		rig.Check(t, listing.send(t.Context(), task(theirs, "")))
 		_, err := admin.QueueDelete(theirs, false, false, false)
-		must(t, err)
+		rig.Check(t, err)
 		wantError(t, listing.send(t.Context(), task(theirs, "")), celery.ErrUnroutable, celery.ErrNotSent, theirs)
 
 		for _, ours := range []struct {
@@ -45,17 +45,17 @@ func TestQueueDeletedUnderTheClient(t *testing.T) {
 					tasks = append(tasks, task(ours.queue, ids[i]))
 				}
 				_, err := ours.client.SendBatch(t.Context(), tasks)
-				must(t, err)
+				rig.Check(t, err)
 				// As a worker would, which fails if the arguments differ.
 				_, err = admin.QueueDeclare(ours.queue, true, false, false, false, ours.arguments)
-				must(t, err)
+				rig.Check(t, err)
 				if got := drain(t, vhost.URL, ours.queue); len(got) != len(ids) || round == 0 && !slices.Equal(got, ids) {
 					t.Fatalf("%s, round %d: queued %v", ours.queue, round, got)
 				}
 				_, err = admin.QueueDelete(ours.queue, false, false, false)
-				must(t, err)
+				rig.Check(t, err)
 				if round == 1 {
-					must(t, admin.ExchangeDelete("tasks", false, false))
+					rig.Check(t, admin.ExchangeDelete("tasks", false, false))
 				}
 			}
 		}
@@ -67,7 +67,7 @@ func TestExistingQueueKeepsItsArguments(t *testing.T) {
 	vhost := rig.Newest.Vhost(t)
 	queue := vhost.Queue(t, amqp.Table{"x-max-priority": 5})
 	c := newClient(t, celery.Config{BrokerURL: vhost.URL, Queues: []celery.Queue{{Name: queue, Quorum: true}}})
-	must(t, c.send(t.Context(), task(queue, "")))
+	rig.Check(t, c.send(t.Context(), task(queue, "")))
 	if status, err := c.InspectQueue(t.Context(), queue); err != nil || status != (celery.QueueStatus{Exists: true, Messages: 1}) {
 		t.Fatal(status, err)
 	}
@@ -93,7 +93,7 @@ func TestNativeDelayedDelivery(t *testing.T) {
 	}
 
 	// Until a worker has built the delay queues, the task goes straight to its own.
-	must(t, newClient(t, config).send(t.Context(), delayed("unread", 30*time.Minute)))
+	rig.Check(t, newClient(t, config).send(t.Context(), delayed("unread", 30*time.Minute)))
 	plain := receive("unread")
 
 	backend := rig.RedisDB(t)
@@ -103,13 +103,13 @@ func TestNativeDelayedDelivery(t *testing.T) {
 	c := newClient(t, config)
 	countdown := scale(3*time.Second, 63*time.Second) + 900*time.Millisecond
 	run, err := c.Send(t.Context(), delayed("celery", 3*time.Second))
-	must(t, err)
+	rig.Check(t, err)
 	measured, err := c.Send(t.Context(), delayed("unread", countdown))
-	must(t, err)
+	rig.Check(t, err)
 
 	// The configuration is wrong about this exchange, which the delay queues cannot lead through.
-	must(t, admin.ExchangeDeclare("straight", "direct", true, false, false, false, nil))
-	must(t, c.send(t.Context(), delayed("straight", 30*time.Minute)))
+	rig.Check(t, admin.ExchangeDeclare("straight", "direct", true, false, false, false, nil))
+	rig.Check(t, c.send(t.Context(), delayed("straight", 30*time.Minute)))
 	receive("straight")
 
 	var sum int
@@ -120,7 +120,7 @@ func TestNativeDelayedDelivery(t *testing.T) {
 	hops, _ := arrived.Headers["x-death"].([]any)
 	growth := tableSize(t, arrived.Headers) - tableSize(t, plain.Headers)
 	direct, err := c.Send(t.Context(), delayed("unread", 0))
-	must(t, err)
+	rig.Check(t, err)
 	allowed := direct.Budget.Limit - measured.Budget.Limit
 	t.Logf("%d hops added %d bytes, of %d set aside", len(hops), growth, allowed)
 	if len(hops) == 0 || growth > allowed {
@@ -130,6 +130,6 @@ func TestNativeDelayedDelivery(t *testing.T) {
 
 func tableSize(t *testing.T, headers amqp.Table) int {
 	size, err := budget.Size(amqp.Publishing{Headers: headers})
-	must(t, err)
+	rig.Check(t, err)
 	return size
 }

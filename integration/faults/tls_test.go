@@ -26,7 +26,7 @@ func newPKI(t rig.T) pki {
 	dir := rig.TempDir(t)
 	issue := func(name, issuer string) string {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		must(t, err)
+		rig.Check(t, err)
 		template := &x509.Certificate{
 			Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
@@ -35,14 +35,14 @@ func newPKI(t rig.T) pki {
 		signer := tls.Certificate{Leaf: template, PrivateKey: key}
 		if issuer != "" {
 			signer, err = tls.LoadX509KeyPair(issuer, issuer)
-			must(t, err)
+			rig.Check(t, err)
 		}
 		certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-		must(t, err)
+		rig.Check(t, err)
 		secret, err := x509.MarshalPKCS8PrivateKey(key)
-		must(t, err)
+		rig.Check(t, err)
 		path := filepath.Join(dir, name+".pem")
-		must(t, os.WriteFile(path, append(
+		rig.Check(t, os.WriteFile(path, append(
 			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})...), 0o600))
 		return path
@@ -64,15 +64,15 @@ func TestMutualTLS(t *testing.T) {
 	trust, identity, otherName := "&ssl_ca_certs="+files.ca, "&ssl_certfile="+files.client, "&server_name_indication=other.invalid"
 
 	certificate, err := tls.LoadX509KeyPair(files.client, files.client)
-	must(t, err)
+	rig.Check(t, err)
 	ca, err := os.ReadFile(files.ca)
-	must(t, err)
+	rig.Check(t, err)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM(ca)
-	must(t, send(url, config))
-	must(t, send(strings.Replace(url, "amqps", "amqp", 1), config))
+	rig.Check(t, send(url, config))
+	rig.Check(t, send(strings.Replace(url, "amqps", "amqp", 1), config))
 	for _, query := range []string{trust + identity, identity + "&ssl_cert_reqs=none", trust + identity + otherName + "&ssl_check_hostname=false"} {
-		must(t, send(url+"?"+query, nil))
+		rig.Check(t, send(url+"?"+query, nil))
 	}
 
 	for query, cause := range map[string]string{

@@ -47,10 +47,10 @@ func publishing(delivery amqp.Delivery) amqp.Publishing {
 func wantPadding(t *testing.T, delivery amqp.Delivery, task celery.Task) int {
 	t.Helper()
 	message, err := spill.Decode(publishing(delivery), nil)
-	check(t, err)
+	rig.Check(t, err)
 	wantEqual(t, "the header", message.Headers["pad"], task.Headers["pad"])
 	size, err := budget.Size(publishing(delivery))
-	check(t, err)
+	rig.Check(t, err)
 	return size
 }
 

@@ -32,7 +32,7 @@ func publishPlain(t *testing.T, vhost *rig.Vhost, hops int, message amqp.Publish
 	t.Helper()
 	first, last := deadLetterPath(t, vhost, hops)
 	channel := rig.Channel(t, vhost.URL)
-	check(t, channel.Confirm(false))
+	rig.Check(t, channel.Confirm(false))
 	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
 	confirmation, err := channel.PublishWithDeferredConfirm("", first, true, false, message)
 	if err != nil || !confirmation.Wait() {
@@ -55,7 +55,7 @@ func TestFrameSizesThatBrokersPunish(t *testing.T) {
 	eachPair(t, func(t *testing.T, pair rig.Pair) {
 		plainVhost, vhost := pair.Vhost(t), pair.Vhost(t)
 		empty, err := budget.Size(amqp.Publishing{Headers: amqp.Table{"pad": ""}})
-		check(t, err)
+		rig.Check(t, err)
 		for _, row := range []struct {
 			size, hops int
 			plain      plainOutcome
@@ -100,7 +100,7 @@ func TestOversizedTaskAmongUnconfirmedOnesHarmsNone(t *testing.T) {
 				client := newClient(t, celery.Config{BrokerURL: vhost.URL, DefaultQueue: queue, Budget: budget.Policy{Overflow: overflow}})
 				results, err := client.SendBatch(t.Context(), tasks)
 				if overflow == budget.Spill {
-					check(t, err)
+					rig.Check(t, err)
 				} else if failed, ok := errors.AsType[*celery.BatchError](err); !ok || len(failed.Unwrap()) != 1 || failed.Errors[big] == nil {
 					t.Fatalf("the error is %v; want one, at index %d", err, big)
 				}
@@ -165,7 +165,7 @@ func TestBodyOverTheBrokersLimit(t *testing.T) {
 		client = newClient(t, celery.Config{BrokerURL: vhost.URL, DefaultQueue: queue, Broker: celery.BrokerOptions{MaxBodySize: 128 << 20}})
 		results, err := client.SendBatch(t.Context(), []celery.Task{small, sized(exact + 1), small})
 		if pair.Rabbit == rig.Rabbit310 {
-			check(t, err)
+			rig.Check(t, err)
 			return
 		}
 		wantNotSent(t, err, celery.ErrRejected, "406")

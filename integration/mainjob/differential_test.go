@@ -41,7 +41,7 @@ func compareWithPython(t *testing.T, site *rig.Site, calls []call) {
 		sources[id("python", i)] = c.python
 	}
 	encoded, err := json.Marshal(sources)
-	check(t, err)
+	rig.Check(t, err)
 	site.App.Run(t, "import apply_async\napply_async.send_all()", string(encoded))
 	failures := make([]error, len(calls))
 	for i, c := range calls {
@@ -52,7 +52,7 @@ func compareWithPython(t *testing.T, site *rig.Site, calls []call) {
 
 	for i, c := range calls {
 		t.Run(c.name, func(t *testing.T) {
-			check(t, failures[i])
+			rig.Check(t, failures[i])
 			got, want := observed(t, site, id("go", i)), observed(t, site, id("python", i))
 			for _, seen := range []request{got, want} {
 				seen.maskTime(t, "eta", c.task.Countdown, start, end)
@@ -76,8 +76,8 @@ func observed(t *testing.T, site *rig.Site, id string) (seen request) {
 		if errors.Is(err, redis.Nil) {
 			return false
 		}
-		check(t, err)
-		check(t, json.Unmarshal(record, &seen))
+		rig.Check(t, err)
+		rig.Check(t, json.Unmarshal(record, &seen))
 		return true
 	})
 	return seen
@@ -90,7 +90,7 @@ func (r request) maskTime(t *testing.T, name string, delay time.Duration, start,
 		return
 	}
 	at, err := time.Parse(time.RFC3339Nano, strings.Trim(r[name], "'"))
-	check(t, err)
+	rig.Check(t, err)
 	if sent := at.Add(-delay); sent.Before(start) || sent.After(end) {
 		t.Errorf("request.%s is %v; want %v after a send between %v and %v", name, at, delay, start, end)
 	}

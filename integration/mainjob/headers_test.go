@@ -35,7 +35,7 @@ func pickledOrder(t *testing.T) (order, celery.Pickled) {
 		return celery.Pickle(celery.Object{Module: "jobs", Class: "Context", State: state})
 	}
 	data, err := pickle().PythonValue()
-	check(t, err)
+	rig.Check(t, err)
 	state.Notes += text(bigHeader - len(data.([]byte)))
 	return state, pickle()
 }

@@ -47,8 +47,8 @@ func stockSite(t *testing.T, pair rig.Pair) *rig.Site {
 			Pool: "prefork", Concurrency: 1, Queues: []string{"celery", "other"},
 		})
 		channel := rig.Channel(t, site.Vhost.URL)
-		check(t, channel.ExchangeDeclare("events", "topic", true, false, false, false, nil))
-		check(t, channel.QueueBind("other", "a.*", "events", false, nil))
+		rig.Check(t, channel.ExchangeDeclare("events", "topic", true, false, false, false, nil))
+		rig.Check(t, channel.QueueBind("other", "a.*", "events", false, nil))
 		return site
 	})
 }
@@ -57,7 +57,7 @@ func newClient(t *testing.T, config celery.Config) *celery.Client {
 	t.Helper()
 	config.Timeout = cmp.Or(config.Timeout, rig.Patience)
 	client, err := celery.New(config)
-	check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() {
 		if err := client.Close(context.Background()); err != nil {
 			t.Errorf("Close: %v", err)
@@ -87,7 +87,7 @@ func binarySerializers(site *rig.Site) []string {
 func send(t *testing.T, client *celery.Client, task celery.Task) *celery.Result {
 	t.Helper()
 	result, err := client.Send(t.Context(), task)
-	check(t, err)
+	rig.Check(t, err)
 	return result
 }
 
@@ -130,7 +130,7 @@ func text(size int) string { return strings.Repeat("x", size) }
 func consume(t *testing.T, vhost *rig.Vhost, queue string) func() amqp.Delivery {
 	t.Helper()
 	deliveries, err := rig.Channel(t, vhost.URL).Consume(queue, "", true, false, false, false, nil)
-	check(t, err)
+	rig.Check(t, err)
 	return func() amqp.Delivery {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
@@ -152,7 +152,7 @@ func consume(t *testing.T, vhost *rig.Vhost, queue string) func() amqp.Delivery 
 func queued(t *testing.T, vhost *rig.Vhost, queue string) int {
 	t.Helper()
 	state, err := rig.Channel(t, vhost.URL).QueueDeclarePassive(queue, true, false, false, false, nil)
-	check(t, err)
+	rig.Check(t, err)
 	return state.Messages
 }
 
@@ -162,7 +162,7 @@ func brokerLog(t *testing.T, vhost *rig.Vhost) (log string) {
 	t.Helper()
 	marker := rig.Name("marker")
 	connection, err := amqp.DialConfig(vhost.URL, amqp.Config{Properties: amqp.Table{"connection_name": marker}})
-	check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
 	rig.Eventually(t, "the broker's log", func() bool {
 		log = vhost.Log()
@@ -208,12 +208,5 @@ func wantEqual[V comparable](t *testing.T, what string, got, want V) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s:\n got %.600s\nwant %.600s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func check(t rig.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
 	}
 }

@@ -34,7 +34,7 @@ func privateBroker(t *testing.T, pair rig.Pair) customBroker {
 		certificate, key := selfSigned(t)
 		broker.roots.AppendCertsFromPEM(certificate)
 		path := filepath.Join(rig.TempDir(t), "server.pem")
-		check(t, os.WriteFile(path, append(certificate, key...), 0o600))
+		rig.Check(t, os.WriteFile(path, append(certificate, key...), 0o600))
 		broker.Broker = rig.StartRabbit(t, rig.RabbitOptions{Version: pair.Rabbit, Config: []string{
 			fmt.Sprint("frame_max = ", smallFrame),
 			"listeners.ssl.1 = " + broker.tlsAddr,
@@ -49,15 +49,15 @@ func privateBroker(t *testing.T, pair rig.Pair) customBroker {
 
 func selfSigned(t rig.T) (certificatePEM, keyPEM []byte) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	rig.Check(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "broker"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	rig.Check(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	rig.Check(t, err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 }

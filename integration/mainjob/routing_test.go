@@ -30,7 +30,7 @@ func TestRoutesMatchTaskRoutes(t *testing.T) {
 		}
 		app := rig.App{Celery: pair.Celery, Config: map[string]any{"task_routes": []any{taskRoutes}, "task_default_queue": "rest"}}
 		var want []string
-		check(t, json.Unmarshal([]byte(app.Run(t, `
+		rig.Check(t, json.Unmarshal([]byte(app.Run(t, `
 import json, sys
 print(json.dumps([app.amqp.router.route({}, name)["queue"].name for name in sys.argv[1:]]))`, names...)), &want))
 
@@ -57,8 +57,8 @@ func TestExchangesAndCCRoute(t *testing.T) {
 		vhost := pair.Vhost(t)
 		byTopic, byHeader, copied := vhost.Queue(t, nil), vhost.Queue(t, nil), vhost.Queue(t, nil)
 		channel := rig.Channel(t, vhost.URL)
-		check(t, channel.QueueBind(byTopic, "video.*", "amq.topic", false, nil))
-		check(t, channel.QueueBind(byHeader, "", "amq.headers", false, amqp.Table{"region": "eu"}))
+		rig.Check(t, channel.QueueBind(byTopic, "video.*", "amq.topic", false, nil))
+		rig.Check(t, channel.QueueBind(byHeader, "", "amq.headers", false, amqp.Table{"region": "eu"}))
 		client := newClient(t, celery.Config{BrokerURL: vhost.URL, Routes: []celery.Route{
 			{Pattern: "video.*", Exchange: "amq.topic", RoutingKey: "video.encode", Priority: new(4)},
 		}})
@@ -129,7 +129,7 @@ func TestMissingDestinationIsAnError(t *testing.T) {
 
 		// The same client notices when the workers have declared it.
 		_, err := rig.Channel(t, vhost.URL).QueueDeclare("reprots", true, false, false, false, nil)
-		check(t, err)
+		rig.Check(t, err)
 		send(t, client, rows[1].task)
 		if log := brokerLog(t, vhost); strings.Contains(log, "closing AMQP connection") {
 			t.Errorf("a connection was closed:\n%s", log)
@@ -160,7 +160,7 @@ func TestWorkerAcceptsDeclaredQueues(t *testing.T) {
 		// Celery 5.2 cannot read a quorum queue, so its declaration is checked without a worker.
 		sendTo(celery.Task{Queue: "replicated"})
 		_, err := rig.Channel(t, site.Vhost.URL).QueueDeclare("replicated", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
-		check(t, err)
+		rig.Check(t, err)
 
 		worker := site.App.Start(t, rig.WorkerOptions{})
 		for _, id := range ids {

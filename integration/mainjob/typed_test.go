@@ -22,9 +22,9 @@ func callTyped[A, R any](t *testing.T, client *celery.Client, definition celery.
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	result, err := definition.Send(ctx, client, args)
-	check(t, err)
+	rig.Check(t, err)
 	value, err := result.Get(ctx)
-	check(t, err)
+	rig.Check(t, err)
 	return value
 }
 
@@ -72,7 +72,7 @@ func TestCallBeatsDefinitionBeatsClient(t *testing.T) {
 			},
 		} {
 			result, err := observe.Send(t.Context(), client, struct{}{}, row.options)
-			check(t, err)
+			rig.Check(t, err)
 			seen := observed(t, site, result.ID)
 			for name, want := range row.want {
 				wantEqual(t, "request."+name, seen[name], want)

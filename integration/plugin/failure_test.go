@@ -74,7 +74,7 @@ func TestABadPointerIsARecordedFailure(t *testing.T) {
 				t.Fatalf("the queue is empty: %v", err)
 			}
 			sent.Headers["headroom"] = regexp.MustCompile(c.from).ReplaceAllString(sent.Headers["headroom"].(string), c.to)
-			must(t, channel.PublishWithContext(t.Context(), "", "celery", false, false, amqp.Publishing{
+			rig.Check(t, channel.PublishWithContext(t.Context(), "", "celery", false, false, amqp.Publishing{
 				Headers: sent.Headers, ContentType: sent.ContentType, ContentEncoding: sent.ContentEncoding, Body: sent.Body,
 			}))
 			s.checkFails(t, task.ID, c.exception, c.words)
@@ -114,7 +114,7 @@ func TestAnUnreachableStoreIsTriedAgainInThePool(t *testing.T) {
 				s.checkSucceeds(t, send(t, client, watch("small", 0)), "small", 1)
 				s.checkRuns(t, id, value, 0)
 
-				must(t, os.Rename(dir+".away", dir))
+				rig.Check(t, os.Rename(dir+".away", dir))
 				s.checkSucceeds(t, id, value, 1)
 			})
 		}

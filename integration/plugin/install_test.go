@@ -31,7 +31,7 @@ func TestPipInstallsTheCheckoutAndItsWheel(t *testing.T) {
 			return string(output)
 		}
 		// A copy, because pip builds inside the directory.
-		must(t, os.CopyFS(filepath.Join(dir, "checkout"), os.DirFS(filepath.Join(rig.Root(), "python"))))
+		rig.Check(t, os.CopyFS(filepath.Join(dir, "checkout"), os.DirFS(filepath.Join(rig.Root(), "python"))))
 		python := rig.Python(t, pair.Celery)
 		run(python, "-m", "pip", "wheel", "--no-index", "--no-build-isolation", "--no-deps", "./checkout")
 		wheels, _ := filepath.Glob(filepath.Join(dir, "celery_headroom-*-py3-none-any.whl"))

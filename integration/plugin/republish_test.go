@@ -119,7 +119,7 @@ func TestARetryRenewsItsBlobs(t *testing.T) {
 		s.checkSucceeds(t, send(t, connect(t, config), watch(value, 1)), value, 2)
 		key := "headroom:blob:" + strings.TrimPrefix(digest(value), "bytes:")
 		life, err := rig.OpenRedis(t, s.App.Store).Client.TTL(t.Context(), key).Result()
-		must(t, err)
+		rig.Check(t, err)
 		if life < 6*config.Budget.Retention {
 			t.Errorf("the blob lives for %s, want the worker's retention of 7 days", life)
 		}
@@ -153,7 +153,7 @@ func TestTheWorkerDescribesThePlugin(t *testing.T) {
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		s := pluginSite(t, pair, setup{"prefork", "file"})
 		replies, err := s.client(t, nil).Control().Limit(1).Within(rig.Patience).Inspect(t.Context(), "headroom", nil)
-		must(t, err)
+		rig.Check(t, err)
 		var answer struct {
 			Version string `json:"version"`
 			Formats []int  `json:"formats"`
@@ -163,7 +163,7 @@ func TestTheWorkerDescribesThePlugin(t *testing.T) {
 		if len(replies) != 1 {
 			t.Fatalf("got %d replies", len(replies))
 		}
-		must(t, replies[0].Decode(&answer))
+		rig.Check(t, replies[0].Decode(&answer))
 		if answer.Version == "" || len(answer.Formats) != 1 || answer.Store != s.App.Store ||
 			!strings.HasPrefix(answer.Celery, pair.Celery) {
 			t.Errorf("the worker answered %+v", answer)

@@ -109,7 +109,7 @@ func openStore(t rig.T, kind string) (store budget.Store, url string) {
 			Credentials: credentials.NewStaticCredentialsProvider(rig.S3AccessKey, rig.S3SecretKey, ""),
 		}), bucket.Name, bucket.Prefix)
 	}
-	must(t, err)
+	rig.Check(t, err)
 	return store, url
 }
 
@@ -128,15 +128,15 @@ func (s *site) client(t *testing.T, store budget.Store) *celery.Client {
 func connect(t *testing.T, config celery.Config) *celery.Client {
 	t.Helper()
 	client, err := celery.New(config)
-	must(t, err)
-	t.Cleanup(func() { must(t, client.Close(context.Background())) })
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, client.Close(context.Background())) })
 	return client
 }
 
 func send(t *testing.T, client *celery.Client, signature celery.Signature) string {
 	t.Helper()
 	result, err := client.Send(t.Context(), signature)
-	must(t, err)
+	rig.Check(t, err)
 	return result.ID
 }
 
@@ -174,7 +174,7 @@ func (s *site) checkRuns(t *testing.T, id string, value any, times int) {
 func (s *site) checkNotes(t *testing.T, id, note string, times int) {
 	t.Helper()
 	runs, err := s.Backend.Client.LRange(t.Context(), "runs:"+id, 0, -1).Result()
-	must(t, err)
+	rig.Check(t, err)
 	if want := slices.Repeat([]string{note}, times); !slices.Equal(runs, want) {
 		t.Errorf("the task saw %q, want %q", runs, want)
 	}
@@ -207,12 +207,5 @@ func (s *site) checkUnharmed(t *testing.T) {
 	}
 	if s.Vhost != nil && strings.Contains(s.Vhost.Log(), "frame_too_large") {
 		t.Errorf("the broker refused a frame:\n%s", s.Vhost.Log())
-	}
-}
-
-func must(t rig.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
 	}
 }

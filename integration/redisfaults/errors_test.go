@@ -27,10 +27,10 @@ func TestRejectionsAndRecovery(t *testing.T) {
 		{"NOREPLICAS", []any{"config", "set", "min-replicas-to-write", 1}, []any{"config", "set", "min-replicas-to-write", 0}},
 		{"READONLY", []any{"replicaof", "127.0.0.1", rig.FreePort(t)}, []any{"replicaof", "no", "one"}},
 	} {
-		check(t, db.Do(t.Context(), c.cause...).Err())
+		rig.Check(t, db.Do(t.Context(), c.cause...).Err())
 		_, err := client.Send(t.Context(), task)
 		expectError(t, err, celery.ErrNotSent, celery.ErrRejected, c.reply)
-		check(t, db.Do(t.Context(), c.cure...).Err())
+		rig.Check(t, db.Do(t.Context(), c.cure...).Err())
 		send(t, client, task)
 	}
 }
@@ -38,8 +38,8 @@ func TestRejectionsAndRecovery(t *testing.T) {
 func TestServerThatCannotSaveRejects(t *testing.T) {
 	t.Parallel()
 	server, db := start(t, `save "3600 1"`)
-	check(t, os.Mkdir(filepath.Join(db.ConfigGet(t.Context(), "dir").Val()["dir"], "dump.rdb"), 0o700))
-	check(t, db.BgSave(t.Context()).Err())
+	rig.Check(t, os.Mkdir(filepath.Join(db.ConfigGet(t.Context(), "dir").Val()["dir"], "dump.rdb"), 0o700))
+	rig.Check(t, db.BgSave(t.Context()).Err())
 	rig.Eventually(t, "the save to fail", func() bool { return db.Ping(t.Context()).Err() != nil })
 	_, err := newClient(t, celery.Config{BrokerURL: server.URL}).Send(t.Context(), task)
 	if expectError(t, err, celery.ErrNotSent, celery.ErrRejected, "MISCONF"); errors.Is(err, context.DeadlineExceeded) {
@@ -51,16 +51,16 @@ func TestBusyServerIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	server, db := start(t, "lua-time-limit 10")
 	client := newClient(t, celery.Config{BrokerURL: server.URL, Defaults: celery.Task{Delivery: celery.AtMostOnce}})
-	check(t, client.Ping(t.Context()))
+	rig.Check(t, client.Ping(t.Context()))
 	spare := db.Conn() // A busy server lets nobody log in.
 	defer spare.Close()
-	check(t, spare.Ping(t.Context()).Err())
+	rig.Check(t, spare.Ping(t.Context()).Err())
 	go db.Eval(t.Context(), "while true do end", nil)
 	rig.Eventually(t, "the script", func() bool { return spare.Ping(t.Context()).Err() != nil })
 	pending, err := client.SendAsync(t.Context(), task)
-	check(t, err)
+	rig.Check(t, err)
 	expectError(t, client.Ping(t.Context()), celery.ErrNotSent, celery.ErrNotSent, "BUSY")
-	check(t, spare.ScriptKill(t.Context()).Err())
+	rig.Check(t, spare.ScriptKill(t.Context()).Err())
 	if _, err := pending.Wait(t.Context()); err != nil || queued(t, db, "celery")[pending.ID] != 1 {
 		t.Errorf("got %v", err)
 	}
@@ -91,8 +91,8 @@ func TestAccessRefused(t *testing.T) {
 func TestOneBadTaskHarmsNoOther(t *testing.T) {
 	t.Parallel()
 	server, db := start(t, "proto-max-bulk-len 2mb")
-	check(t, db.Set(t.Context(), "text", "", 0).Err())
-	check(t, db.SAdd(t.Context(), "_kombu.binding.both", "key\x06\x16\x06\x16text", "key\x06\x16\x06\x16other").Err())
+	rig.Check(t, db.Set(t.Context(), "text", "", 0).Err())
+	rig.Check(t, db.SAdd(t.Context(), "_kombu.binding.both", "key\x06\x16\x06\x16text", "key\x06\x16\x06\x16other").Err())
 	tasks := slices.Repeat([]celery.Task{task}, 12)
 	tasks[1].Queue = "text"
 	tasks[3].Args = []any{strings.Repeat("x", 2<<20)}
@@ -119,7 +119,7 @@ func TestOneBadTaskHarmsNoOther(t *testing.T) {
 		}
 	}
 
-	check(t, db.SAdd(t.Context(), "_kombu.binding.unbound", "celery\x06\x16\x06\x16late").Err())
+	rig.Check(t, db.SAdd(t.Context(), "_kombu.binding.unbound", "celery\x06\x16\x06\x16late").Err())
 	if id := send(t, client, tasks[7]).ID; queued(t, db, "late")[id] != 1 {
 		t.Error("a new binding went unseen")
 	}
@@ -128,9 +128,9 @@ func TestOneBadTaskHarmsNoOther(t *testing.T) {
 func TestFanoutWithNoListenerIsUnroutable(t *testing.T) {
 	t.Parallel()
 	db := rig.RedisDB(t)
-	check(t, db.Client.SAdd(t.Context(), "_kombu.binding.all", "\x06\x16\x06\x16of-a-dead-worker").Err())
+	rig.Check(t, db.Client.SAdd(t.Context(), "_kombu.binding.all", "\x06\x16\x06\x16of-a-dead-worker").Err())
 	client := newClient(t, celery.Config{BrokerURL: db.URL, Queues: []celery.Queue{{Name: "all", ExchangeType: "fanout"}}})
 	_, err := client.Send(t.Context(), celery.Task{Name: "t", Queue: "all"})
 	expectError(t, err, celery.ErrNotSent, celery.ErrUnroutable, "no worker listens")
-	check(t, client.Control().Revoke(t.Context(), "an id"))
+	rig.Check(t, client.Control().Revoke(t.Context(), "an id"))
 }

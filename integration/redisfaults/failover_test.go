@@ -41,7 +41,7 @@ func TestSendingGoesOnAcrossASentinelFailover(t *testing.T) {
 				master.Kill()
 			} else {
 				// Without this, the old master takes writes until the Sentinel announces the new one.
-				check(t, old.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+				rig.Check(t, old.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
 				admin := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
 				defer admin.Close()
 				rig.Eventually(t, "the failover to start", func() bool { return admin.Failover(t.Context(), "main").Err() == nil })

@@ -2,7 +2,6 @@
 package redisfaults_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,28 +24,18 @@ func TestMain(m *testing.M) {
 
 var task = celery.Task{Name: "rig.add", Args: []any{1, 2}}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newClient(t testing.TB, config celery.Config) *celery.Client {
 	t.Helper()
 	if config.Timeout == 0 {
 		config.Timeout = rig.Patience
 	}
-	client, err := celery.New(config)
-	check(t, err)
-	t.Cleanup(func() { _ = client.Close(context.Background()) })
-	return client
+	return rig.Client(t, config)
 }
 
 func send(t *testing.T, client *celery.Client, task celery.Task) *celery.Result {
 	t.Helper()
 	result, err := client.Send(t.Context(), task)
-	check(t, err)
+	rig.Check(t, err)
 	return result
 }
 
@@ -67,7 +56,7 @@ func expectError(t *testing.T, err, outcome, kind error, words string) {
 func queued(t *testing.T, db *redis.Client, list string) map[string]int {
 	t.Helper()
 	envelopes, err := db.LRange(t.Context(), list, 0, -1).Result()
-	check(t, err)
+	rig.Check(t, err)
 	ids, tags := map[string]int{}, map[string]bool{}
 	for _, text := range envelopes {
 		var envelope struct {
@@ -76,7 +65,7 @@ func queued(t *testing.T, db *redis.Client, list string) map[string]int {
 				Tag string `json:"delivery_tag"`
 			}
 		}
-		check(t, json.Unmarshal([]byte(text), &envelope))
+		rig.Check(t, json.Unmarshal([]byte(text), &envelope))
 		ids[envelope.Properties.ID]++
 		tags[envelope.Properties.Tag] = true
 	}

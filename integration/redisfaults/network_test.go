@@ -21,7 +21,7 @@ import (
 func newProxy(t *testing.T, db *rig.Database) (*toxiproxy.Proxy, string) {
 	listen, upstream := fmt.Sprint("127.0.0.1:", rig.FreePort(t)), db.Client.Options().Addr
 	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "redis", listen, upstream)
-	check(t, proxy.Start())
+	rig.Check(t, proxy.Start())
 	t.Cleanup(proxy.Stop)
 	return proxy, strings.Replace(db.URL, upstream, listen, 1)
 }
@@ -35,7 +35,7 @@ func cut(t *testing.T, proxy *toxiproxy.Proxy) {
 // swallowReplies lasts until ResetToxics, which cuts the connections.
 func swallowReplies(t *testing.T, proxy *toxiproxy.Proxy) {
 	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(`{"type":"timeout"}`))
-	check(t, err)
+	rig.Check(t, err)
 }
 
 // load is goroutines that send until they are stopped.
@@ -128,7 +128,7 @@ func TestKilledConnectionsNeverDoubleAnAtMostOnceTask(t *testing.T) {
 	l := startLoad(t, newClient(t, celery.Config{BrokerURL: server.URL, Defaults: celery.Task{Delivery: celery.AtMostOnce}}), 2, 0)
 	for range 6 {
 		l.awaitAcks(t, 300)
-		check(t, db.ClientKillByFilter(t.Context(), "type", "normal").Err())
+		rig.Check(t, db.ClientKillByFilter(t.Context(), "type", "normal").Err())
 	}
 	l.awaitAcks(t, 300)
 	l.stop()
@@ -173,7 +173,7 @@ func TestSenderLeavesAStalledServer(t *testing.T) {
 		for range 20 {
 			send(t, client, task)
 		}
-		check(t, db.Do(t.Context(), "client", "pause", 3_600_000, "write").Err())
+		rig.Check(t, db.Do(t.Context(), "client", "pause", 3_600_000, "write").Err())
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		left := make(chan error)
@@ -185,13 +185,13 @@ func TestSenderLeavesAStalledServer(t *testing.T) {
 			return ctx.Err() != nil || strings.Contains(db.Info(t.Context(), "clients").Val(), "blocked_clients:1")
 		})
 		behind, err := client.SendAsync(t.Context(), task)
-		check(t, err)
+		rig.Check(t, err)
 		if errors.Is(cause, context.Canceled) {
 			cancel()
 		}
 		<-ctx.Done()
 		expectError(t, <-left, celery.ErrOutcomeUnknown, ctx.Err(), "")
-		check(t, db.Do(t.Context(), "client", "unpause").Err())
+		rig.Check(t, db.Do(t.Context(), "client", "unpause").Err())
 		if _, err := behind.Wait(t.Context()); err != nil || queued(t, db, "celery")[behind.ID] != 1 {
 			t.Errorf("the task behind it: %v", err)
 		}
@@ -238,7 +238,7 @@ func TestRepliesArriveAfterACutAndLeaveNoKeys(t *testing.T) {
 	if names, err := client.Control().To(worker.Node).Within(rig.Patience).Ping(t.Context()); err != nil || len(names) != 1 {
 		t.Errorf("got %q, %v", names, err)
 	}
-	check(t, client.Close(t.Context()))
+	rig.Check(t, client.Close(t.Context()))
 	if left := db.Client.Keys(t.Context(), "*reply*").Val(); len(left) > 0 {
 		t.Errorf("left %q", left)
 	}

@@ -21,18 +21,18 @@ import (
 // "localhost", which serves the server, the client and both as their authority.
 func writeCertificate(t *testing.T, path string) {
 	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
+	rig.Check(t, err)
 	template := &x509.Certificate{
 		DNSNames: []string{"localhost"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	template.Subject.CommonName = "localhost"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
+	rig.Check(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	check(t, err)
+	rig.Check(t, err)
 	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	check(t, os.WriteFile(path, both, 0o600))
+	rig.Check(t, os.WriteFile(path, both, 0o600))
 }
 
 const readBlobs = `
@@ -73,15 +73,15 @@ func TestEveryURLFormServesBrokerBackendAndStore(t *testing.T) {
 	for _, url := range urls {
 		client := newClient(t, celery.Config{BrokerURL: url, ResultBackend: url})
 		result := send(t, client, task)
-		check(t, db.Set(t.Context(), "celery-task-meta-"+result.ID, `{"status":"SUCCESS","result":3}`, 0).Err())
+		rig.Check(t, db.Set(t.Context(), "celery-task-meta-"+result.ID, `{"status":"SUCCESS","result":3}`, 0).Err())
 		var sum int
 		if err := result.Get(t.Context(), &sum); err != nil || sum != 3 || queued(t, db, "celery")[result.ID] != 1 {
 			t.Errorf("%s: got %d, %v", url, sum, err)
 		}
 		store, err := redisstore.Open(url)
-		check(t, err)
-		check(t, store.Put(t.Context(), storetest.Key([]byte(url)), []byte(url), time.Now().Add(time.Hour)))
-		check(t, store.Close())
+		rig.Check(t, err)
+		rig.Check(t, store.Put(t.Context(), storetest.Key([]byte(url)), []byte(url), time.Now().Add(time.Hour)))
+		rig.Check(t, store.Close())
 	}
 	for _, pair := range rig.Pairs() {
 		if got := (rig.App{Celery: pair.Celery, Plugin: true}).Run(t, readBlobs, urls...); got != fmt.Sprint("read ", len(urls)) {

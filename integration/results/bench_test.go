@@ -43,7 +43,7 @@ assert group.get()[-1] == 4999
 print(time.perf_counter() - start)
 os._exit(0)
 `), 64)
-	must(b, err)
+	rig.Check(b, err)
 	report(b, b.Elapsed().Seconds()/float64(b.N), python)
 }
 
@@ -62,13 +62,13 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for name, url := range map[string]string{"redis": "", "rpc": "rpc://"} {
 		b.Run(name, func(b *testing.B) {
 			site := rig.Newest.Start(b, rig.App{Backend: url}, rig.WorkerOptions{Args: []string{"--loglevel=WARNING"}})
-			ctx, client := patient(b), open(b, celery.Config{BrokerURL: site.App.Broker, ResultBackend: site.App.Backend})
+			ctx, client := patient(b), rig.Client(b, celery.Config{BrokerURL: site.App.Broker, ResultBackend: site.App.Backend})
 			python := site.App.Command(b, "-c", roundTrips)
 			input, err := python.StdinPipe()
-			must(b, err)
+			rig.Check(b, err)
 			output, err := python.StdoutPipe()
-			must(b, err)
-			must(b, python.Start())
+			rig.Check(b, err)
+			rig.Check(b, python.Start())
 			defer func() { _, _ = python.Process.Kill(), python.Wait() }()
 
 			const turn = 10
@@ -77,16 +77,16 @@ func BenchmarkRoundTrip(b *testing.B) {
 				for range turn {
 					start := time.Now()
 					result, err := client.Send(ctx, celery.Task{Name: "rig.add", Args: []any{1, 2}})
-					must(b, err)
-					must(b, result.Get(ctx, new(int)))
+					rig.Check(b, err)
+					rig.Check(b, result.Get(ctx, new(int)))
 					ours = append(ours, time.Since(start).Seconds())
 				}
 				_, err = io.WriteString(input, strings.Repeat("\n", turn))
-				must(b, err)
+				rig.Check(b, err)
 				for range turn {
 					var seconds float64
 					_, err = fmt.Fscanln(output, &seconds)
-					must(b, err)
+					rig.Check(b, err)
 					theirs = append(theirs, seconds)
 				}
 			}

@@ -33,7 +33,7 @@ func eachBroker(t *testing.T, test func(t *testing.T, site *rig.Site, config cel
 func TestInspect(t *testing.T) {
 	eachBroker(t, func(t *testing.T, site *rig.Site, config celery.Config, namespace string) {
 		ctx, node := patient(t), site.Worker.Node
-		client := open(t, config)
+		client := rig.Client(t, config)
 		if got := get[int](t, send(t, client, celery.Task{Name: "rig.add", Args: []any{1, 2}})); got != 3 {
 			t.Errorf("1 + 2 = %d", got)
 		}
@@ -69,29 +69,29 @@ func TestInspect(t *testing.T) {
 			Serializer string `json:"task_serializer"`
 			Report     string `json:"ok"`
 		}
-		must(t, ask("stats", nil).Decode(&answer))
+		rig.Check(t, ask("stats", nil).Decode(&answer))
 		if answer.PID != site.Worker.Pid() {
 			t.Errorf("stats: %+v", answer)
 		}
-		must(t, ask("conf", map[string]any{"with_defaults": true}).Decode(&answer))
+		rig.Check(t, ask("conf", map[string]any{"with_defaults": true}).Decode(&answer))
 		if answer.Serializer == "" {
 			t.Errorf("conf: %+v", answer)
 		}
-		must(t, ask("report", nil).Decode(&answer))
+		rig.Check(t, ask("report", nil).Decode(&answer))
 		if answer.Report == "" {
 			t.Errorf("report: %+v", answer)
 		}
 		wantError(t, ask("no_such_command", nil).Err, celery.ErrCommandFailed)
 
 		config.Results.MaxSize = 100
-		_, err := open(t, config).Control().Namespace(namespace).Within(rig.Patience).Inspect(ctx, "stats", nil)
+		_, err := rig.Client(t, config).Control().Namespace(namespace).Within(rig.Patience).Inspect(ctx, "stats", nil)
 		wantError(t, err, celery.ErrResultTooLarge)
 	})
 }
 
 func TestRevoke(t *testing.T) {
 	eachBroker(t, func(t *testing.T, site *rig.Site, config celery.Config, namespace string) {
-		client := open(t, config)
+		client := rig.Client(t, config)
 		control := client.Control().Namespace(namespace)
 		task := celery.Task{ID: rig.Name("revoked"), Name: "rig.add", Args: []any{1, 2}}
 		// A worker on Redis may subscribe to commands a moment after it is ready.
@@ -99,7 +99,7 @@ func TestRevoke(t *testing.T) {
 			workers, err := control.Limit(1).Ping(patient(t))
 			return err == nil && len(workers) == 1
 		})
-		must(t, control.Revoke(patient(t), task.ID))
+		rig.Check(t, control.Revoke(patient(t), task.ID))
 		site.Worker.WaitLog(t, "Tasks flagged as revoked: "+task.ID)
 		taskError(t, send(t, client, task).Get(patient(t), nil), celery.ErrRevoked)
 		site.Worker.WaitLog(t, "Discarding revoked task: rig.add["+task.ID)
@@ -110,14 +110,14 @@ func TestTerminate(t *testing.T) {
 	t.Parallel()
 	rig.EachPair(t, func(t *testing.T, pair rig.Pair) {
 		for _, f := range []flavour{{siteOf(t, pair), pair, "redis", "json"}, {siteOf(t, pair), pair, "rpc", "pickle"}} {
-			client, gate := open(t, f.config()), t.TempDir()
+			client, gate := rig.Client(t, f.config()), t.TempDir()
 			result := send(t, client, f.task("progress", gate))
 			for state, err := range result.States(patient(t)) {
-				if must(t, err); state.Name == "PROGRESS" {
+				if rig.Check(t, err); state.Name == "PROGRESS" {
 					break
 				}
 			}
-			must(t, client.Control().Terminate(patient(t), "kill", result.ID))
+			rig.Check(t, client.Control().Terminate(patient(t), "kill", result.ID))
 			taskError(t, result.Get(patient(t), nil), celery.ErrRevoked)
 			f.Worker.WaitLog(t, "Terminating "+result.ID)
 			rig.Eventually(t, "the task to be gone", func() bool {
@@ -133,8 +133,8 @@ func TestTaskSentEvents(t *testing.T) {
 		monitor := site.App.Command(t, "-m", "monitor")
 		monitor.Stderr = t.Output()
 		output, err := monitor.StdoutPipe()
-		must(t, err)
-		must(t, monitor.Start())
+		rig.Check(t, err)
+		rig.Check(t, monitor.Start())
 		defer func() { _, _ = monitor.Process.Kill(), monitor.Wait() }()
 		defer time.AfterFunc(rig.Patience, func() { _ = monitor.Process.Kill() }).Stop()
 		lines := bufio.NewScanner(output)
@@ -143,12 +143,12 @@ func TestTaskSentEvents(t *testing.T) {
 		}
 
 		task := celery.Task{Name: "rig.echo", Args: []any{1, "x"}, Kwargs: map[string]any{"k": nil}}
-		send(t, open(t, config), task) // with no event
+		send(t, rig.Client(t, config), task) // with no event
 		config.SendEvents = true
-		client, start := open(t, config), time.Now()
+		client, start := rig.Client(t, config), time.Now()
 		single := send(t, client, task)
 		batch, err := client.SendBatch(patient(t), []celery.Task{task})
-		must(t, err)
+		rig.Check(t, err)
 
 		for _, result := range []*celery.Result{single, batch[0]} {
 			var seen struct {
@@ -156,7 +156,7 @@ func TestTaskSentEvents(t *testing.T) {
 				Name, State string
 			}
 			lines.Scan()
-			must(t, json.Unmarshal(lines.Bytes(), &seen))
+			rig.Check(t, json.Unmarshal(lines.Bytes(), &seen))
 			for field, want := range map[string]any{
 				"uuid": result.ID, "root_id": result.ID, "args": "(1, 'x')", "kwargs": "{'k': None}", "retries": 0.0,
 				"queue": "celery", "exchange": "", "routing_key": "celery", "eta": nil, "pid": float64(os.Getpid()),
@@ -182,15 +182,15 @@ func TestRefusedEventsHarmNoTask(t *testing.T) {
 		defer vhost.Broker.API(t, "DELETE", "/users/"+user, nil)
 		vhost.Broker.API(t, "PUT", "/permissions/"+vhost.Name+"/"+user, map[string]any{"configure": ".*", "read": ".*", "write": "^amq.default$"})
 
-		client := open(t, celery.Config{BrokerURL: strings.Replace(vhost.URL, "guest", user, 1), SendEvents: true})
+		client := rig.Client(t, celery.Config{BrokerURL: strings.Replace(vhost.URL, "guest", user, 1), SendEvents: true})
 		const tasks = 300
 		for range 3 {
 			_, err := client.SendBatch(patient(t), slices.Repeat([]celery.Task{{Name: "a", Queue: queue}}, tasks/3))
-			must(t, err)
+			rig.Check(t, err)
 		}
 		if status, err := client.InspectQueue(patient(t), queue); err != nil || status.Messages != tasks {
 			t.Errorf("got %+v, %v; want %d messages", status, err, tasks)
 		}
-		must(t, client.Close(patient(t)))
+		rig.Check(t, client.Close(patient(t)))
 	})
 }

@@ -69,14 +69,6 @@ func (f flavour) task(name string, args ...any) celery.Task {
 	return celery.Task{Name: f.backend + "." + f.serializer + "." + name, Args: args}
 }
 
-func open(t testing.TB, config celery.Config) *celery.Client {
-	t.Helper()
-	client, err := celery.New(config)
-	must(t, err)
-	t.Cleanup(func() { _ = client.Close(context.Background()) })
-	return client
-}
-
 func patient(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
@@ -86,21 +78,14 @@ func patient(t testing.TB) context.Context {
 func send(t testing.TB, client *celery.Client, task celery.Signature) *celery.Result {
 	t.Helper()
 	result, err := client.Send(patient(t), task)
-	must(t, err)
+	rig.Check(t, err)
 	return result
 }
 
 func get[V any](t testing.TB, result *celery.Result) (value V) {
 	t.Helper()
-	must(t, result.Get(patient(t), &value))
+	rig.Check(t, result.Get(patient(t), &value))
 	return value
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t testing.TB, err, want error) {

@@ -28,7 +28,7 @@ func TestValues(t *testing.T) {
 		Note  *string  `json:"note"`
 	}
 	eachFlavour(t, func(t *testing.T, f flavour) {
-		client := open(t, f.config())
+		client := rig.Client(t, f.config())
 		sample := func(name string) *celery.Result { return send(t, client, f.task("sample", name)) }
 
 		want := order{ID: 7, Items: []string{"茶", ""}}
@@ -72,7 +72,7 @@ func TestValues(t *testing.T) {
 
 func TestFailure(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
-		client := open(t, f.config())
+		client := rig.Client(t, f.config())
 		result := send(t, client, f.task("fail"))
 		got := taskError(t, result.Get(patient(t), nil), celery.ErrTaskFailed)
 		if !strings.Contains(got.Traceback, `raise QuotaError("over quota", 42)`) {
@@ -99,7 +99,7 @@ func TestFailure(t *testing.T) {
 
 func TestRetryIsNotTheEnd(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
-		if got := get[int](t, send(t, open(t, f.config()), f.task("flaky"))); got != 1 {
+		if got := get[int](t, send(t, rig.Client(t, f.config()), f.task("flaky"))); got != 1 {
 			t.Errorf("got the result of attempt %d", got)
 		}
 	})
@@ -108,19 +108,19 @@ func TestRetryIsNotTheEnd(t *testing.T) {
 func TestProgress(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		gate := t.TempDir()
-		result := send(t, open(t, f.config()), f.task("progress", gate))
+		result := send(t, rig.Client(t, f.config()), f.task("progress", gate))
 		var seen []string
 		for state, err := range result.States(patient(t)) {
-			must(t, err)
+			rig.Check(t, err)
 			if state.Name == "PROGRESS" {
 				var meta struct {
 					Step int `json:"step"`
 				}
-				must(t, state.Decode(&meta))
+				rig.Check(t, state.Decode(&meta))
 				if now, err := result.State(patient(t)); err != nil || !reflect.DeepEqual(now.Info, state.Info) || now.Ready() {
 					t.Errorf("State gave %+v, %v during %+v", now, err, state)
 				}
-				must(t, os.WriteFile(filepath.Join(gate, fmt.Sprint(meta.Step)), nil, 0o600))
+				rig.Check(t, os.WriteFile(filepath.Join(gate, fmt.Sprint(meta.Step)), nil, 0o600))
 			}
 			if state.Name != celery.StatePending {
 				seen = append(seen, fmt.Sprint(state.Name, " ", state.Info))
@@ -136,7 +136,7 @@ func TestExpired(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		// The worker holds the task until its ETA, and finds it expired then. Were the
 		// worker slow to take it, the broker would drop it, so the test tries again.
-		client := open(t, f.config())
+		client := rig.Client(t, f.config())
 		for life := 200 * time.Millisecond; ; life *= 2 {
 			task := f.task("same", 1)
 			task.ExpiresIn, task.Countdown = life, life+10*time.Millisecond
@@ -153,12 +153,12 @@ func TestExpired(t *testing.T) {
 func TestForgetAndLookUp(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		start := time.Now()
-		result := send(t, open(t, f.config()), f.task("same", 5))
+		result := send(t, rig.Client(t, f.config()), f.task("same", 5))
 		get[int](t, result)
-		found := open(t, f.config()).Result(result.ID)
+		found := rig.Client(t, f.config()).Result(result.ID)
 		if f.backend == "rpc" {
 			wantError(t, found.Get(patient(t), nil), celery.ErrResultUnavailable)
-			must(t, result.Forget(patient(t)))
+			rig.Check(t, result.Forget(patient(t)))
 			wantError(t, result.Get(patient(t), nil), celery.ErrResultUnavailable)
 			return
 		}
@@ -169,7 +169,7 @@ func TestForgetAndLookUp(t *testing.T) {
 		if err != nil || !state.Ready() || state.DoneAt.Before(start) || state.DoneAt.After(time.Now()) {
 			t.Errorf("got state %+v, %v", state, err)
 		}
-		must(t, found.Forget(patient(t)))
+		rig.Check(t, found.Forget(patient(t)))
 		if state, err := result.State(patient(t)); err != nil || state.Name != celery.StatePending || f.Backend.RawMeta(t, result.ID) != nil {
 			t.Errorf("after Forget: %+v, %v", state, err)
 		}
@@ -180,7 +180,7 @@ func TestLimits(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		config := f.config()
 		config.Results.MaxSize = 300_000
-		client := open(t, config)
+		client := rig.Client(t, config)
 		large := send(t, client, f.task("text", 300_000))
 		for range 2 { // pushed, then stored
 			wantError(t, large.Get(patient(t), nil), celery.ErrResultTooLarge)
@@ -198,13 +198,13 @@ func TestLimits(t *testing.T) {
 			t.Errorf("reading a pickle ran its code: %v", err)
 		}
 		config.Results.AcceptPickle = false
-		wantError(t, send(t, open(t, config), f.task("same", 1)).Get(patient(t), nil), celery.ErrPickleRefused)
+		wantError(t, send(t, rig.Client(t, config), f.task("same", 1)).Get(patient(t), nil), celery.ErrPickleRefused)
 	})
 }
 
 func TestCollectBatch(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
-		client := open(t, f.config())
+		client := rig.Client(t, f.config())
 		tasks := []celery.Task{f.task("same", 1), f.task("fail"), f.task("same", "three"), {}, f.task("same", 5)}
 		results, _ := client.SendBatch(patient(t), tasks)
 		var values []int
@@ -224,7 +224,7 @@ func TestUnreadableBackendsStillSend(t *testing.T) {
 	t.Parallel()
 	site := siteOf(t, rig.Pairs()[0])
 	for _, url := range []string{"", "django-db", "db+postgresql://ann:secret@localhost/results"} {
-		result := send(t, open(t, celery.Config{BrokerURL: site.App.Broker, ResultBackend: url}), celery.Task{Name: "rig.add", Args: []any{1, 2}})
+		result := send(t, rig.Client(t, celery.Config{BrokerURL: site.App.Broker, ResultBackend: url}), celery.Task{Name: "rig.add", Args: []any{1, 2}})
 		err := result.Get(patient(t), nil)
 		wantError(t, err, celery.ErrResultUnavailable)
 		if strings.Contains(err.Error(), "secret") || site.Backend.Wait(t, result.ID).Status != celery.StateSuccess {
@@ -237,13 +237,13 @@ func TestIgnoredResult(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
 		task := f.task("same", 1)
 		task.IgnoreResult = new(true)
-		wantError(t, send(t, open(t, f.config()), task).Get(patient(t), nil), celery.ErrResultUnavailable)
+		wantError(t, send(t, rig.Client(t, f.config()), task).Get(patient(t), nil), celery.ErrResultUnavailable)
 	})
 }
 
 func TestWaitEndsWithTheEarliestFailure(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, f flavour) {
-		client := open(t, f.config())
+		client := rig.Client(t, f.config())
 		first, fail, next := f.task("same", 1), f.task("fail"), f.task("same")
 		canvases := []celery.Signature{celery.Chain(first, fail, next, next)}
 		if f.backend == "redis" {

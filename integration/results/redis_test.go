@@ -24,7 +24,7 @@ const keyPrefix = "celery-task-meta-"
 // reader returns a client that only reads results, and so never dials its broker.
 func reader(t testing.TB, url string, options celery.ResultOptions) *celery.Client {
 	broker := rig.SharedBroker(t, rig.Pairs()[0].Rabbit)
-	return open(t, celery.Config{BrokerURL: broker.URL(), ResultBackend: url, Results: options})
+	return rig.Client(t, celery.Config{BrokerURL: broker.URL(), ResultBackend: url, Results: options})
 }
 
 // finish does what a worker does when task id returns n.
@@ -37,11 +37,11 @@ func finish(ctx context.Context, to redis.Cmdable, id string, n int) {
 func info(t *testing.T, db *rig.Database, field string) int {
 	t.Helper()
 	text, err := db.Client.Info(t.Context()).Result()
-	must(t, err)
+	rig.Check(t, err)
 	_, rest, _ := strings.Cut(text, "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\r")
 	n, err := strconv.Atoi(value)
-	must(t, err)
+	rig.Check(t, err)
 	return n
 }
 
@@ -96,9 +96,9 @@ func TestTenThousandWaitsOutliveARestart(t *testing.T) {
 			}
 			return nil
 		})
-		must(t, err)
-		must(t, db.Client.ConfigSet(ctx, "appendfsync", "always").Err())
-		must(t, db.Client.Set(ctx, "flush", 1, 0).Err())
+		rig.Check(t, err)
+		rig.Check(t, db.Client.ConfigSet(ctx, "appendfsync", "always").Err())
+		rig.Check(t, db.Client.Set(ctx, "flush", 1, 0).Err())
 		server.Kill()
 		server.Start(t)
 		rig.Eventually(t, "Redis to load its data", func() bool { return db.Client.Exists(ctx, "flush").Val() == 1 })
@@ -154,11 +154,11 @@ func TestDamagedRecordsHarmNoOther(t *testing.T) {
 		"pickle":  "\x80\x04\x8e\x00\x00\x00\x00\x00\x01\x00\x00",
 		"yaml":    "status: SUCCESS",
 	} {
-		must(t, db.Client.Set(ctx, keyPrefix+id, record, 0).Err())
+		rig.Check(t, db.Client.Set(ctx, keyPrefix+id, record, 0).Err())
 		wantError(t, client.Result(id).Get(ctx, nil), celery.ErrMalformedResult)
 		results = append(results, client.Result(id))
 	}
-	must(t, db.Client.LPush(ctx, keyPrefix+"list", 1).Err())
+	rig.Check(t, db.Client.LPush(ctx, keyPrefix+"list", 1).Err())
 	finish(ctx, db.Client, "good", 7)
 	var values []int
 	err := client.Collect(ctx, append(results, client.Result("list"), client.Result("good")), &values)
@@ -176,7 +176,7 @@ func TestRecordsOfEverySize(t *testing.T) {
 	var want []string
 	for _, size := range []int{100, 2047, 2048, 2049, 3 << 20, 5 << 20, 3 << 20, 100} {
 		id, text := strconv.Itoa(len(want)), strings.Repeat("x", size-len(frame)+2)
-		must(t, db.Client.Set(ctx, keyPrefix+id, fmt.Sprintf(frame, text), 0).Err())
+		rig.Check(t, db.Client.Set(ctx, keyPrefix+id, fmt.Sprintf(frame, text), 0).Err())
 		results, want = append(results, client.Result(id)), append(want, text)
 	}
 	var got []string
@@ -196,8 +196,8 @@ func TestLargeResultOutgrowsThePushBuffer(t *testing.T) {
 	go func() { done <- result.Get(ctx, &got) }()
 	awaitSubscriptions(t, db, 1)
 	record := `{"status": "SUCCESS", "result": "` + strings.Repeat("x", 8<<20) + `"}`
-	must(t, db.Client.Set(ctx, keyPrefix+"large", record, 0).Err())
-	must(t, db.Client.Publish(ctx, keyPrefix+"large", record).Err())
+	rig.Check(t, db.Client.Set(ctx, keyPrefix+"large", record, 0).Err())
+	rig.Check(t, db.Client.Publish(ctx, keyPrefix+"large", record).Err())
 	if err := <-done; err != nil || len(got) != 8<<20 {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
@@ -235,17 +235,17 @@ func TestCloseEndsWaitsAndLeavesNoGoroutine(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 
 	for _, url := range []string{server.URL, "rpc://"} {
-		client := open(t, celery.Config{BrokerURL: site.App.Broker, ResultBackend: url})
+		client := rig.Client(t, celery.Config{BrokerURL: site.App.Broker, ResultBackend: url})
 		// The worker stores this result elsewhere, so it never comes.
 		result := send(t, client, celery.Task{Name: "rig.add", Args: []any{1, 2}})
 		_, err := client.Control().Limit(1).Ping(patient(t))
-		must(t, err)
+		rig.Check(t, err)
 		done := make(chan error)
 		go func() { done <- result.Get(t.Context(), nil) }()
 		if url == server.URL {
 			awaitSubscriptions(t, db, 1)
 		}
-		must(t, client.Close(patient(t)))
+		rig.Check(t, client.Close(patient(t)))
 		wantError(t, <-done, celery.ErrClosed)
 		wantError(t, result.Get(t.Context(), nil), celery.ErrClosed)
 	}

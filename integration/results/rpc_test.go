@@ -18,7 +18,7 @@ import (
 // relay forwards connections from addr to target until cut is called.
 func relay(t *testing.T, addr, target string) (cut func()) {
 	listener, err := net.Listen("tcp", addr)
-	must(t, err)
+	rig.Check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	var all sync.WaitGroup
@@ -47,13 +47,13 @@ func TestRPCReplyWaitsOutALostConnection(t *testing.T) {
 		f := flavour{siteOf(t, pair), pair, "rpc", "json"}
 		addr, broker := fmt.Sprint("127.0.0.1:", rig.FreePort(t)), f.Vhost.Broker.Addr
 		cut := relay(t, addr, broker)
-		client := open(t, celery.Config{BrokerURL: strings.Replace(f.App.Broker, broker, addr, 1), ResultBackend: "rpc://"})
+		client := rig.Client(t, celery.Config{BrokerURL: strings.Replace(f.App.Broker, broker, addr, 1), ResultBackend: "rpc://"})
 		gate := t.TempDir()
 		result := send(t, client, f.task("progress", gate))
 
 		cut()
 		for _, step := range []string{"1", "2"} {
-			must(t, os.WriteFile(filepath.Join(gate, step), nil, 0o600))
+			rig.Check(t, os.WriteFile(filepath.Join(gate, step), nil, 0o600))
 		}
 		f.Worker.WaitLog(t, result.ID+"] succeeded")
 		relay(t, addr, broker)

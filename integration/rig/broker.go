@@ -45,7 +45,7 @@ func (b Broker) URL() string { return "amqp://guest:guest@" + b.Addr + "//" }
 func (b Broker) API(t T, method, path string, body any) []byte {
 	t.Helper()
 	status, reply, err := b.request(method, path, body)
-	check(t, err)
+	Check(t, err)
 	if status >= http.StatusBadRequest {
 		t.Fatalf("%s %s: status %d: %s", method, path, status, reply)
 	}
@@ -91,7 +91,7 @@ type Vhost struct {
 func (b Broker) Vhost(t T) *Vhost {
 	t.Helper()
 	log, err := os.Stat(b.LogPath)
-	check(t, err)
+	Check(t, err)
 	name := Name("test")
 	b.API(t, http.MethodPut, "/vhosts/"+name, struct{}{}) // Its creator gets every permission.
 	t.Cleanup(func() { _, _, _ = b.request(http.MethodDelete, "/vhosts/"+name, nil) })
@@ -124,10 +124,10 @@ func (v *Vhost) Log() string {
 func Channel(t T, url string) *amqp.Channel {
 	t.Helper()
 	connection, err := amqp.Dial(url)
-	check(t, err)
+	Check(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
 	channel, err := connection.Channel()
-	check(t, err)
+	Check(t, err)
 	return channel
 }
 
@@ -136,6 +136,6 @@ func (v *Vhost) Queue(t T, arguments amqp.Table) string {
 	t.Helper()
 	name := Name("queue")
 	_, err := Channel(t, v.URL).QueueDeclare(name, true, false, false, false, arguments)
-	check(t, err)
+	Check(t, err)
 	return name
 }

@@ -26,14 +26,14 @@ type process struct {
 func startProcess(t T, name, logPath string, cmd *exec.Cmd) *process {
 	t.Helper()
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	check(t, err)
+	Check(t, err)
 	defer log.Close()
 
 	leader := exec.Command("sh", "-c", "read _; kill -KILL 0")
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	_, err = leader.StdinPipe()
-	check(t, err)
-	check(t, leader.Start())
+	Check(t, err)
+	Check(t, leader.Start())
 
 	p := &process{name: name, logPath: logPath, group: leader.Process.Pid, exited: make(chan struct{})}
 	p.kill = sync.OnceFunc(func() {
@@ -121,7 +121,7 @@ func FreePort(t T) int {
 		}
 		t.Cleanup(func() { _ = claim.Close() })
 		if listener, err := net.Listen("tcp", loopback(port)); err == nil {
-			check(t, listener.Close())
+			Check(t, listener.Close())
 			return port
 		}
 	}

@@ -66,7 +66,7 @@ func startPortMapper(t T, version string) []string {
 	t.Helper()
 	epmd := installed(t, "rabbitmq-"+version, "bin/epmd")
 	home, port := TempDir(t), FreePort(t)
-	check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
+	Check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
 	p := startProcess(t, "epmd", filepath.Join(home, "log"),
 		exec.Command(epmd, "-address", "127.0.0.1", "-port", strconv.Itoa(port)))
 	t.Cleanup(p.Kill)
@@ -131,7 +131,7 @@ func newRabbit(t T, options RabbitOptions, erlangEnv []string) *Rabbit {
 
 func writeLines(t T, path string, lines []string) {
 	t.Helper()
-	check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	Check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
 
 func (r *Rabbit) command(t T, script string, args ...string) *exec.Cmd {

@@ -83,9 +83,9 @@ func RedisDB(t T) *Database {
 	counter := redis.NewClient(&redis.Options{Addr: addr})
 	defer counter.Close()
 	count, err := counter.Incr(ctx, "databases").Result()
-	check(t, err)
+	Check(t, err)
 	db := OpenRedis(t, fmt.Sprintf("redis://%s/%d", addr, 1+count%(sharedDatabases-1)))
-	check(t, db.Client.FlushDB(ctx).Err())
+	Check(t, db.Client.FlushDB(ctx).Err())
 	t.Cleanup(func() { db.Client.FlushDB(ctx) })
 	return db
 }
@@ -94,7 +94,7 @@ func RedisDB(t T) *Database {
 func OpenRedis(t T, url string) *Database {
 	t.Helper()
 	options, err := redis.ParseURL(url)
-	check(t, err)
+	Check(t, err)
 	options.ReadTimeout = Patience
 	client := redis.NewClient(options)
 	t.Cleanup(func() { _ = client.Close() })
@@ -115,7 +115,7 @@ func (d *Database) RawMeta(t T, id string) []byte {
 	if errors.Is(err, redis.Nil) {
 		return nil
 	}
-	check(t, err)
+	Check(t, err)
 	return raw
 }
 
@@ -124,7 +124,7 @@ func (d *Database) Meta(t T, id string) Meta {
 	t.Helper()
 	meta := Meta{Status: "PENDING"}
 	if raw := d.RawMeta(t, id); raw != nil {
-		check(t, json.Unmarshal(raw, &meta))
+		Check(t, json.Unmarshal(raw, &meta))
 	}
 	return meta
 }
@@ -147,5 +147,5 @@ func (d *Database) Result(t T, id string, out any) {
 	if meta.Status != "SUCCESS" {
 		t.Fatalf("task %s is %s: %s\n%s", id, meta.Status, meta.Result, strings.TrimSpace(meta.Traceback))
 	}
-	check(t, json.Unmarshal(meta.Result, out))
+	Check(t, json.Unmarshal(meta.Result, out))
 }

@@ -97,14 +97,15 @@ func Eventually(t T, what string, done func() bool) {
 func TempDir(t T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "headroom-")
-	check(t, err)
+	Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
 
-func check(t T, err error) {
+// Check fails the test if err is not nil.
+func Check(t T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatalf("rig: %v", err)
+		t.Fatalf("%v", err)
 	}
 }

@@ -72,7 +72,7 @@ func startSeaweed(t T) string {
 
 	succeeds := func(method, url, body string) bool {
 		request, err := http.NewRequest(method, url, strings.NewReader(body))
-		check(t, err)
+		Check(t, err)
 		status, _, err := roundTrip(request)
 		return err == nil && status < http.StatusBadRequest
 	}

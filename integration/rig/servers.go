@@ -43,8 +43,8 @@ func StartServers(t T, stateFile string, withS3 bool) {
 		node.awaitBoot(t)
 	}
 	text, err := json.Marshal(state)
-	check(t, err)
-	check(t, os.WriteFile(stateFile, text, 0o600))
+	Check(t, err)
+	Check(t, os.WriteFile(stateFile, text, 0o600))
 	t.Cleanup(func() { _ = os.Remove(stateFile) })
 }
 

@@ -50,9 +50,9 @@ func (a App) Command(t T, args ...string) *exec.Cmd {
 func (a App) command(ctx context.Context, t T, args ...string) *exec.Cmd {
 	t.Helper()
 	description, err := json.Marshal(a)
-	check(t, err)
+	Check(t, err)
 	modules, err := filepath.Abs(cmp.Or(a.ModuleDir, "testdata"))
-	check(t, err)
+	Check(t, err)
 	path := []string{filepath.Join(Root(), "integration", "rig", "python"), modules}
 	if a.Plugin {
 		path = append(path, filepath.Join(Root(), "python"))

@@ -25,13 +25,6 @@ func TestMain(m *testing.M) {
 	rig.Main(m)
 }
 
-func check(t rig.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 type store interface {
 	budget.Store
 	Location() string
@@ -63,7 +56,7 @@ func eachStore(t *testing.T, test func(t *testing.T, url string, s store)) {
 		t.Run(kind, func(t *testing.T) {
 			url := newURL(t)
 			s, err := open(t, url)
-			check(t, err)
+			rig.Check(t, err)
 			test(t, url, s)
 		})
 	}
@@ -95,10 +88,10 @@ func startPeer(t rig.T, celery string) *peer {
 	cmd := rig.App{Celery: celery, Plugin: true}.Command(t, "testdata/peer.py")
 	cmd.Stderr = os.Stderr
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	rig.Check(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	rig.Check(t, err)
+	rig.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = in.Close()
 		_ = cmd.Wait()
@@ -116,8 +109,8 @@ func (p *peer) try(t *testing.T, c command) (r reply) {
 	t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	check(t, p.in.Encode(c))
-	check(t, p.out.Decode(&r))
+	rig.Check(t, p.in.Encode(c))
+	rig.Check(t, p.out.Decode(&r))
 	return r
 }
 

@@ -30,19 +30,19 @@ func newPlace(t *testing.T) place {
 	})
 	var err error
 	p.store, err = s3store.New(p.client, p.bucket.Name, p.bucket.Prefix)
-	check(t, err)
+	rig.Check(t, err)
 	return p
 }
 
 // create and list take names from the end of the prefix, before its slash.
 func (p place) create(name string) {
 	_, err := p.client.PutObject(p.Context(), &s3.PutObjectInput{Bucket: &p.bucket.Name, Key: aws.String(p.bucket.Prefix + name), Body: strings.NewReader("x")})
-	check(p, err)
+	rig.Check(p, err)
 }
 
 func (p place) list() (names []string) {
 	page, err := p.client.ListObjectsV2(p.Context(), &s3.ListObjectsV2Input{Bucket: &p.bucket.Name, Prefix: &p.bucket.Prefix})
-	check(p, err)
+	rig.Check(p, err)
 	for _, object := range page.Contents {
 		names = append(names, strings.TrimPrefix(*object.Key, p.bucket.Prefix))
 	}
@@ -60,7 +60,7 @@ func TestS3SweepDeletesOnlyWhatIsOurs(t *testing.T) {
 	for _, name := range kept {
 		p.create(name)
 	}
-	check(t, p.store.Put(t.Context(), key("x"), []byte("x"), time.Now().Add(-time.Hour)))
+	rig.Check(t, p.store.Put(t.Context(), key("x"), []byte("x"), time.Now().Add(-time.Hour)))
 	swept, err := p.store.Sweep(t.Context())
 	if slices.Sort(kept); err != nil || swept.Blobs != 1 || !slices.Equal(p.list(), kept) {
 		t.Errorf("swept %+v, %v, and left %q", swept, err, p.list())

@@ -32,7 +32,7 @@ func TestGoAndPythonShareBlobs(t *testing.T) {
 				}
 				return time.Now().Add(3 * time.Second)
 			}
-			goPut := func(text string, until time.Time) { check(t, s.Put(ctx, key(text), []byte(text), until)) }
+			goPut := func(text string, until time.Time) { rig.Check(t, s.Put(ctx, key(text), []byte(text), until)) }
 			pythonDo := func(op, text string, until time.Time) string {
 				return python.do(t, command{Op: op, URL: url, Key: key(text), Text: text, Size: len(text), Until: until.Unix()}).Value
 			}
@@ -87,7 +87,7 @@ func TestPutUploadsOnlyToRepair(t *testing.T) {
 		eachStore(t, func(t *testing.T, url string, s store) {
 			until := time.Now()
 			for name, put := range map[string]func(key, text string){
-				"Go": func(key, text string) { check(t, s.Put(t.Context(), key, []byte(text), until)) },
+				"Go": func(key, text string) { rig.Check(t, s.Put(t.Context(), key, []byte(text), until)) },
 				"Python": func(key, text string) {
 					python.do(t, command{Op: "put", URL: url, Key: key, Text: text, Until: until.Unix()})
 				},
@@ -134,7 +134,7 @@ func TestLargeBlobsAreNotCopied(t *testing.T) {
 				t.Errorf("the limit is %.1f", limit)
 			}
 		}
-		expect("Go's Put", allocated(func() { check(t, s.Put(ctx, oursKey, ours, until)) }), 0.2)
+		expect("Go's Put", allocated(func() { rig.Check(t, s.Put(ctx, oursKey, ours, until)) }), 0.2)
 		expect("Python's put, with the value,", inPython(command{Op: "put", URL: url, Key: theirs, Text: "p", Repeat: size, Until: until.Unix()}), 1.5)
 		expect("Python's get", inPython(command{Op: "get", URL: url, Key: oursKey, Size: size}), 2)
 		expect("Go's Get", allocated(func() {

@@ -48,7 +48,7 @@ func TestGoAndPythonReadURLsAlike(t *testing.T) {
 	eachPeer(t, func(t *testing.T, python *peer) {
 		for url, want := range good {
 			s, err := open(t, url)
-			check(t, err)
+			rig.Check(t, err)
 			if theirs := python.do(t, command{Op: "location", URL: url}).Value; s.Location() != want || theirs != want {
 				t.Errorf("%q: Go has %q and Python %q, want %q", url, s.Location(), theirs, want)
 			}
@@ -76,7 +76,7 @@ func TestRefusalsAreNotTakenForAnOutage(t *testing.T) {
 			s3URL(noBucket):                      "NoSuchBucket",
 		} {
 			s, err := open(t, url)
-			check(t, err)
+			rig.Check(t, err)
 			err = s.Put(t.Context(), key("x"), []byte("x"), time.Now())
 			if message := fmt.Sprint(err); !strings.Contains(message, want) || strings.Contains(message, "secret") {
 				t.Errorf("got %v, want %s", err, want)
